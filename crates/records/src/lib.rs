@@ -1,0 +1,1 @@
+//! Record batches: a borrowed view, a builder, CRC and compression.

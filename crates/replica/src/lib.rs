@@ -1,0 +1,1 @@
+//! Replication and mirroring decisions, free of I/O.

@@ -1,0 +1,1 @@
+//! The node: listeners, request handlers and the tasks that drive the other crates.

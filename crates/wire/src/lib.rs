@@ -1,0 +1,1 @@
+//! Kafka's wire protocol, with every length bounded.

@@ -1,0 +1,2 @@
+//! Generates the wire messages from Kafka's schemas.
+fn main() {}

@@ -1,0 +1,2 @@
+//! The project's chores: tests, checks and benchmarks.
+fn main() {}
