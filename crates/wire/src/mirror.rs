@@ -1,0 +1,279 @@
+//! The mirror RPCs, in KIP-1279's layouts. What Odraz adds travels in tagged fields or in further calls.
+//!
+//! No Kafka release has fixed the API keys, so they are served from 21000 upward.
+
+use crate::prelude::*;
+
+/// The config resource type of a mirror.
+pub const MIRROR_RESOURCE_TYPE: i8 = 64;
+
+macro_rules! mirror_apis {
+    ($($key:literal $name:ident: $request:ty => $response:ty,)*) => {
+        $(wire_api! { $name: $request => $response, key $key, versions 0..=0, flexible 0 })*
+    };
+}
+
+mirror_apis! {
+    21000 CreateClusterMirror: CreateClusterMirrorRequest => MirrorResponse,
+    21001 StartMirrorTopics: StartMirrorTopicsRequest => MirrorTopicsResponse,
+    21003 PauseMirrorTopics: PauseMirrorTopicsRequest => MirrorTopicsResponse,
+    21004 ResumeMirrorTopics: ResumeMirrorTopicsRequest => MirrorTopicsResponse,
+    21005 RecoverMirrorTopics: RecoverMirrorTopicsRequest => MirrorTopicsResponse,
+    21007 ListClusterMirrors: ListClusterMirrorsRequest => ListClusterMirrorsResponse,
+    21008 DescribeClusterMirrors: DescribeClusterMirrorsRequest => DescribeClusterMirrorsResponse,
+    21009 ReadSourceOffsets: ReadSourceOffsetsRequest => ReadSourceOffsetsResponse,
+}
+
+wire_struct! {
+    /// Tries the source, then saves the mirror. Creating it again with the same settings succeeds.
+    pub struct CreateClusterMirrorRequest {
+        mirror_name: String,
+        config: Vec<MirrorConfig>,
+        timeout_ms: i32,
+    }
+}
+
+wire_struct! {
+    pub struct MirrorConfig {
+        name: String,
+        value: Option<String>,
+    }
+}
+
+wire_struct! {
+    pub struct MirrorResponse {
+        throttle_time_ms: i32,
+        error_code: ErrorCode,
+        error_message: Option<String>,
+    }
+}
+
+wire_struct! {
+    /// Patterns are resolved against the source's topics, and kept for topics that appear later.
+    pub struct StartMirrorTopicsRequest {
+        mirror_name: String,
+        topics: Option<Vec<StartTopic>>,
+        topic_patterns: Option<Vec<String>>,
+        state_offset: i64 = -1,
+        timeout_ms: i32,
+        /// Added to the mirror's `topics.exclude`.
+        exclude_patterns: Vec<String> => tag(0),
+        dry_run: bool => tag(1),
+    }
+}
+
+wire_struct! {
+    pub struct StartTopic {
+        topic_id: Uuid,
+        topic_name: String,
+        num_partitions: i32,
+    }
+}
+
+wire_struct! {
+    pub struct TopicName {
+        topic_name: String,
+    }
+}
+
+wire_struct! {
+    pub struct PauseMirrorTopicsRequest {
+        mirror_name: String,
+        topics: Option<Vec<TopicName>>,
+        topic_patterns: Option<Vec<String>>,
+        state_offset: i64 = -1,
+        timeout_ms: i32,
+    }
+}
+
+wire_struct! {
+    pub struct ResumeMirrorTopicsRequest {
+        mirror_name: String,
+        topics: Option<Vec<TopicName>>,
+        topic_patterns: Option<Vec<String>>,
+        state_offset: i64 = -1,
+        timeout_ms: i32,
+    }
+}
+
+wire_struct! {
+    pub struct RecoverMirrorTopicsRequest {
+        mirror_name: String,
+        topics: Option<Vec<TopicName>>,
+        topic_patterns: Option<Vec<String>>,
+        timeout_ms: i32,
+    }
+}
+
+wire_struct! {
+    /// Has one result for each selected topic, so none if the patterns matched nothing.
+    pub struct MirrorTopicsResponse {
+        throttle_time_ms: i32,
+        error_code: ErrorCode,
+        error_message: Option<String>,
+        topics: Vec<TopicResult>,
+    }
+}
+
+wire_struct! {
+    pub struct TopicResult {
+        topic_name: String,
+        error_code: ErrorCode,
+        error_message: Option<String>,
+        /// The topic was already as asked.
+        unchanged: bool => tag(0),
+        partition_count: i32 => tag(1),
+    }
+}
+
+wire_struct! {
+    pub struct ListClusterMirrorsRequest {
+        source_cluster_id_filter: Option<Vec<String>>,
+        mirror_name_filter: Option<Vec<String>>,
+        desired_state_filter: Option<Vec<String>>,
+    }
+}
+
+wire_struct! {
+    pub struct ListClusterMirrorsResponse {
+        throttle_time_ms: i32,
+        error_code: ErrorCode,
+        error_message: Option<String>,
+        mirrors: Vec<ListedMirror>,
+    }
+}
+
+wire_struct! {
+    pub struct ListedMirror {
+        mirror_name: String,
+        source_bootstrap: String,
+        source_cluster_id: String,
+        topic_names: Vec<String>,
+    }
+}
+
+wire_struct! {
+    pub struct DescribeClusterMirrorsRequest {
+        mirror_names: Option<Vec<String>>,
+        topics: Option<Vec<TopicFilter>>,
+        include_mirror_state: bool,
+        include_mirror_offset: bool,
+        include_authorized_operations: bool,
+        cluster_id: Option<String>,
+    }
+}
+
+wire_struct! {
+    pub struct TopicFilter {
+        topic_name: String,
+        partitions: Option<Vec<i32>>,
+    }
+}
+
+wire_struct! {
+    pub struct DescribeClusterMirrorsResponse {
+        throttle_time_ms: i32,
+        error_code: ErrorCode,
+        error_message: Option<String>,
+        mirrors: Vec<DescribedMirror>,
+    }
+}
+
+wire_struct! {
+    pub struct DescribedMirror {
+        error_code: ErrorCode,
+        error_message: Option<String>,
+        mirror_name: String,
+        source_bootstrap: Option<String>,
+        source_cluster_id: Option<String>,
+        authorized_operations: i32 = i32::MIN,
+        topics: Vec<DescribedTopic>,
+        syncs: Vec<DescribedSync> => tag(0),
+    }
+}
+
+wire_struct! {
+    /// One of a mirror's periodic tasks.
+    pub struct DescribedSync {
+        name: String,
+        /// Why the last round failed as a whole.
+        error_message: Option<String>,
+        /// Time since the start of the last round that completed, or -1.
+        age_ms: i64 = -1,
+        /// What that round passed over.
+        skipped: Vec<SkippedItem>,
+    }
+}
+
+wire_struct! {
+    pub struct SkippedItem {
+        name: String,
+        reason: String,
+    }
+}
+
+wire_struct! {
+    pub struct DescribedTopic {
+        topic_name: String,
+        partitions: Vec<DescribedPartition>,
+    }
+}
+
+wire_struct! {
+    /// -1 stands for unknown throughout.
+    pub struct DescribedPartition {
+        partition_index: i32,
+        state_value: String,
+        error_message: Option<String>,
+        /// 0 when healthy, -1 when it will not be retried.
+        retry_attempt: i16,
+        /// The source's high watermark. Unknown unless the last contact succeeded.
+        source_offset: i64 = -1,
+        destination_offset: i64 = -1,
+        last_mirror_epoch: i32 = -1,
+        last_mirror_offset: i64 = -1,
+        /// Time since the copy last held all that the source did.
+        lag_ms: i64 = -1 => tag(0),
+        last_contact_ms: i64 = -1 => tag(1),
+        /// Offsets that the source deleted before they were copied.
+        skipped: Vec<OffsetRange> => tag(2),
+        /// A doubt about the copy that does not stop it.
+        warning: Option<String> => tag(3),
+    }
+}
+
+wire_struct! {
+    #[derive(Copy, Eq)]
+    pub struct OffsetRange {
+        first: i64,
+        last: i64,
+    }
+}
+
+wire_struct! {
+    /// Asks the source where its partitions end now. Covers the mirror's topics, and those that it is about to
+    /// discover. Null patterns select all of them.
+    pub struct ReadSourceOffsetsRequest {
+        mirror_name: String,
+        topic_patterns: Option<Vec<String>>,
+    }
+}
+
+wire_struct! {
+    pub struct ReadSourceOffsetsResponse {
+        throttle_time_ms: i32,
+        error_code: ErrorCode,
+        error_message: Option<String>,
+        partitions: Vec<SourceOffset>,
+    }
+}
+
+wire_struct! {
+    pub struct SourceOffset {
+        topic_name: String,
+        partition_index: i32,
+        /// Why the offset is unknown.
+        error_message: Option<String>,
+        end_offset: i64 = -1,
+    }
+}
