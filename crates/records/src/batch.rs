@@ -1,0 +1,78 @@
+//! A borrowed view of stored batches.
+
+use crate::{BatchError, BatchHeader, CRC_START, HEADER_BYTES, Records};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Batch<'a> {
+    pub header: BatchHeader,
+    /// The whole batch, header included.
+    pub bytes: &'a [u8],
+}
+
+impl<'a> Batch<'a> {
+    /// The batch at the front of `bytes`. Its CRC is not checked.
+    pub fn parse(bytes: &'a [u8]) -> Result<Self, BatchError> {
+        let header = BatchHeader::parse(bytes)?;
+        Ok(Self { header, bytes: bytes.get(..header.size_bytes()).ok_or(BatchError::Incomplete)? })
+    }
+
+    pub fn check_crc(&self) -> Result<(), BatchError> {
+        let computed = crc32c::crc32c(self.bytes.get(CRC_START..).unwrap_or_default());
+        if computed == self.header.crc {
+            return Ok(());
+        }
+        Err(BatchError::Crc { offset: self.header.base_offset, stored: self.header.crc, computed })
+    }
+
+    /// Opens the records, decompressing to at most `max_bytes`.
+    pub fn records(&self, max_bytes: usize) -> Result<Records<'a>, BatchError> {
+        let stored = self.bytes.get(HEADER_BYTES..).unwrap_or_default();
+        // An empty batch can name a codec and yet have no compressed stream.
+        let bytes = if stored.is_empty() {
+            stored.into()
+        } else {
+            self.header.compression()?.decompress(stored, max_bytes)?
+        };
+        Ok(Records { header: self.header, bytes })
+    }
+}
+
+/// The batches in `bytes`. A partial batch at the end, as fetch replies have, is left out.
+/// Nothing follows an error.
+pub fn batches(bytes: &[u8]) -> Batches<'_> {
+    Batches { rest: bytes }
+}
+
+#[derive(Clone, Debug)]
+pub struct Batches<'a> {
+    rest: &'a [u8],
+}
+
+impl<'a> Batches<'a> {
+    /// The bytes not yet returned. At the end, that is the partial batch.
+    pub fn remainder(&self) -> &'a [u8] {
+        self.rest
+    }
+}
+
+impl<'a> Iterator for Batches<'a> {
+    type Item = Result<Batch<'a>, BatchError>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        let parsed = Batch::parse(self.rest);
+        self.rest = match &parsed {
+            Ok(batch) => self.rest.get(batch.bytes.len()..).unwrap_or_default(),
+            Err(BatchError::Incomplete) => return None,
+            Err(_) => &[],
+        };
+        Some(parsed)
+    }
+}
+
+/// Gives the batch at the front of `bytes` its place in a log. The CRC stays valid.
+pub fn stamp(bytes: &mut [u8], base_offset: i64, leader_epoch: i32) -> Result<(), BatchError> {
+    let front = bytes.first_chunk_mut::<HEADER_BYTES>().ok_or(BatchError::Incomplete)?;
+    let header = BatchHeader::parse(front)?;
+    *front = BatchHeader { base_offset, partition_leader_epoch: leader_epoch, ..header }.to_bytes();
+    Ok(())
+}

@@ -1,0 +1,129 @@
+//! Kafka's codecs, in the framing that its clients use.
+
+use std::borrow::Cow;
+use std::fmt;
+use std::io::{self, ErrorKind, Read, Write};
+
+use lz4_flex::frame::{BlockMode, BlockSize, FrameDecoder, FrameEncoder, FrameInfo};
+
+use crate::BatchError;
+
+/// Java frames snappy as the xerial library does: a magic, two versions, then sized blocks.
+const XERIAL_HEADER: &[u8; 16] = b"\x82SNAPPY\0\0\0\0\x01\0\0\0\x01";
+const XERIAL_MAGIC_BYTES: usize = 8;
+const XERIAL_BLOCK_BYTES: usize = 32 * 1024;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Compression {
+    #[default]
+    None = 0,
+    Gzip = 1,
+    Snappy = 2,
+    Lz4 = 3,
+    Zstd = 4,
+}
+
+impl fmt::Display for Compression {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(match self {
+            Self::None => "none",
+            Self::Gzip => "gzip",
+            Self::Snappy => "snappy",
+            Self::Lz4 => "lz4",
+            Self::Zstd => "zstd",
+        })
+    }
+}
+
+impl Compression {
+    pub const ALL: [Self; 5] = [Self::None, Self::Gzip, Self::Snappy, Self::Lz4, Self::Zstd];
+
+    pub fn from_id(id: i16) -> Result<Self, BatchError> {
+        Self::ALL.into_iter().find(|codec| *codec as i16 == id).ok_or(BatchError::UnknownCompression(id))
+    }
+
+    pub(crate) fn compress(self, input: &[u8], output: &mut Vec<u8>) -> Result<(), BatchError> {
+        let written = match self {
+            Self::None => output.write_all(input),
+            Self::Gzip => {
+                let mut encoder = flate2::write::GzEncoder::new(output, flate2::Compression::default());
+                encoder.write_all(input).and_then(|()| encoder.try_finish())
+            }
+            Self::Snappy => compress_snappy(input, output),
+            Self::Lz4 => {
+                // Java refuses linked blocks.
+                let frame =
+                    FrameInfo::new().block_size(BlockSize::Max64KB).block_mode(BlockMode::Independent);
+                let mut encoder = FrameEncoder::with_frame_info(frame, output);
+                encoder.write_all(input).and_then(|()| Ok(encoder.try_finish()?))
+            }
+            Self::Zstd => zstd::stream::copy_encode(input, output, zstd::DEFAULT_COMPRESSION_LEVEL),
+        };
+        written.map_err(|error| BatchError::Codec { codec: self, reason: error.to_string() })
+    }
+
+    pub(crate) fn decompress(self, input: &[u8], max_bytes: usize) -> Result<Cow<'_, [u8]>, BatchError> {
+        let output = match self {
+            Self::None => return Ok(input.into()),
+            Self::Gzip => read_bounded(flate2::bufread::MultiGzDecoder::new(input), max_bytes),
+            Self::Snappy => decompress_snappy(input, max_bytes),
+            Self::Lz4 => read_bounded(FrameDecoder::new(input), max_bytes),
+            Self::Zstd => {
+                zstd::Decoder::with_buffer(input).and_then(|stream| read_bounded(stream, max_bytes))
+            }
+        };
+        output.map(Cow::Owned).map_err(|error| match error.kind() {
+            ErrorKind::FileTooLarge => BatchError::TooLarge { max_bytes },
+            _ => BatchError::Codec { codec: self, reason: error.to_string() },
+        })
+    }
+}
+
+fn read_bounded(stream: impl Read, max_bytes: usize) -> io::Result<Vec<u8>> {
+    let mut output = Vec::new();
+    stream.take((max_bytes as u64).saturating_add(1)).read_to_end(&mut output)?;
+    if output.len() > max_bytes { Err(ErrorKind::FileTooLarge.into()) } else { Ok(output) }
+}
+
+fn compress_snappy(input: &[u8], output: &mut Vec<u8>) -> io::Result<()> {
+    output.extend_from_slice(XERIAL_HEADER);
+    let mut encoder = snap::raw::Encoder::new();
+    for chunk in input.chunks(XERIAL_BLOCK_BYTES) {
+        let block = encoder.compress_vec(chunk)?;
+        output.extend_from_slice(&(block.len() as u32).to_be_bytes());
+        output.extend_from_slice(&block);
+    }
+    Ok(())
+}
+
+fn decompress_snappy(mut input: &[u8], max_bytes: usize) -> io::Result<Vec<u8>> {
+    let magic = &XERIAL_HEADER[..XERIAL_MAGIC_BYTES];
+    let mut output = Vec::new();
+    if !input.starts_with(magic) {
+        // librdkafka sends one bare block.
+        append_snappy_block(input, &mut output, max_bytes)?;
+        return Ok(output);
+    }
+    while !input.is_empty() {
+        if input.starts_with(magic) {
+            input = input.get(XERIAL_HEADER.len()..).ok_or(ErrorKind::UnexpectedEof)?;
+            continue;
+        }
+        let mut len = [0; 4];
+        input.read_exact(&mut len)?;
+        let block = input.split_off(..u32::from_be_bytes(len) as usize).ok_or(ErrorKind::UnexpectedEof)?;
+        append_snappy_block(block, &mut output, max_bytes)?;
+    }
+    Ok(output)
+}
+
+fn append_snappy_block(block: &[u8], output: &mut Vec<u8>, max_bytes: usize) -> io::Result<()> {
+    let start = output.len();
+    let end = start.saturating_add(snap::raw::decompress_len(block)?);
+    if end > max_bytes {
+        return Err(ErrorKind::FileTooLarge.into());
+    }
+    output.resize(end, 0);
+    snap::raw::Decoder::new().decompress(block, &mut output[start..])?;
+    Ok(())
+}
