@@ -1,1 +1,41 @@
 //! Properties files and the settings of nodes, topics and mirrors.
+//!
+//! Every key is one row of a table ([`NODE_KEYS`], [`TOPIC_KEYS`], [`CLIENT_KEYS`], [`MIRROR_KEYS`]).
+//! Validation, defaults, DescribeConfigs, spelling suggestions and the reference page all read those rows.
+
+mod address;
+mod client;
+mod describe;
+mod duration;
+mod error;
+mod key;
+mod mirror;
+mod names;
+mod node;
+mod patterns;
+pub mod properties;
+mod reference;
+mod spelling;
+mod topic;
+mod values;
+
+pub use address::{Address, parse_address_list};
+pub use client::{CLIENT_KEYS, ClientSettings};
+pub use describe::{ConfigSource, DescribedKey, Synonym};
+pub use duration::parse_duration;
+pub use error::SettingsError;
+pub use key::{KeyDef, Kind, Validator, is_secret};
+pub use mirror::{MIRROR_KEYS, MirrorSettings, StartFrom, describe_mirror};
+pub use names::validate_name;
+pub use node::{Listener, NODE_KEYS, NodeSettings, ServeOverrides, describe_node};
+pub use patterns::Patterns;
+pub use properties::{parse_assignment, read_properties};
+pub use reference::reference_tables;
+pub use spelling::suggest;
+pub use topic::{
+    Compression, TOPIC_KEYS, TopicSettings, decides_which_data_lives, describe_topic,
+    is_storable_topic_config, validate_topic_configs,
+};
+
+/// Keys and their values as text, in key order.
+pub type Properties = std::collections::BTreeMap<String, String>;

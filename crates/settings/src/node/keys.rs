@@ -1,0 +1,58 @@
+//! The keys of a node.
+
+use std::sync::LazyLock;
+
+use crate::Kind::{Int, List, Long, String as Text};
+use crate::Validator::{Any, AtLeast, Between, SomeOf};
+use crate::key::{key, optional};
+use crate::{KeyDef, TOPIC_KEYS};
+
+#[rustfmt::skip]
+static OWN_KEYS: &[KeyDef] = &[
+    key("node.id", Int, "1", AtLeast(0), "The node's ID in its cluster."),
+    key("broker.id", Int, "-1", AtLeast(-1), "The older name of `node.id`."),
+    optional("broker.rack", Text, Any, "The rack that clients are told."),
+    key("process.roles", List, "broker,controller", SomeOf(&["broker", "controller"]), "A cluster of one needs both roles."),
+    key("listeners", List, "PLAINTEXT://127.0.0.1:9092", Any, "Where to listen, as `NAME://HOST:PORT`. An empty host is every interface, port 0 a free port."),
+    optional("advertised.listeners", List, Any, "The addresses that clients are told. By default the bound address, or the host name for every interface."),
+    optional("listener.security.protocol.map", Text, Any, "`NAME:PROTOCOL` for each listener. One in use must be PLAINTEXT."),
+    optional("controller.listener.names", List, Any, "The listeners that are not for clients. A cluster of one does not open them."),
+    optional("controller.quorum.voters", List, Any, "The voters, as `ID@HOST:PORT`. It may name only this node."),
+    optional("controller.quorum.bootstrap.servers", List, Any, "The controllers, as `HOST:PORT`. It may name only this node."),
+    key("http.listen", Text, "127.0.0.1:8092", Any, "The address for health checks and metrics, or `off`."),
+    optional("log.dirs", List, Any, "The data folder. Only one is supported."),
+    key("log.dir", List, "./odraz-data", Any, "The data folder when `log.dirs` is not set."),
+    key("num.partitions", Int, "1", AtLeast(1), "Partitions of a topic that is created without a count."),
+    optional("default.replication.factor", Int, Between(1, 32_767), "Replicas of a new topic. By default it follows the cluster's size."),
+    key("socket.request.max.bytes", Int, "104857600", AtLeast(1), "The largest request."),
+    key("connections.max.idle.ms", Long, "600000", Any, "When to close an idle connection; negative for never."),
+    key("max.connections", Int, "2147483647", AtLeast(0), "The most client connections at once."),
+    key("fetch.max.bytes", Int, "57671680", AtLeast(1024), "The most record bytes in one fetch reply."),
+    key("max.incremental.fetch.session.cache.slots", Int, "1000", AtLeast(0), "The most incremental fetch sessions at once."),
+    optional("num.io.threads", Int, Between(1, 1024), "Threads for disk work. By default one per core, up to 4."),
+    key("mirror.num.replica.fetchers", Int, "1", Between(1, 1024), "Connections that each mirror fetches over, per source broker."),
+    // Topic defaults that have several spellings. The others are derived from the topic's keys.
+    optional("log.retention.ms", Long, Any, "The default of `retention.ms`."),
+    optional("log.retention.minutes", Int, Any, "Counts when `log.retention.ms` is not set."),
+    key("log.retention.hours", Int, "168", Any, "Counts when `log.retention.minutes` is not set either."),
+    optional("log.roll.ms", Long, AtLeast(1), "The default of `segment.ms`."),
+    key("log.roll.hours", Int, "168", AtLeast(1), "Counts when `log.roll.ms` is not set."),
+    optional("log.roll.jitter.ms", Long, AtLeast(0), "The default of `segment.jitter.ms`."),
+    key("log.roll.jitter.hours", Int, "0", AtLeast(0), "Counts when `log.roll.jitter.ms` is not set."),
+    optional("log.flush.interval.ms", Long, AtLeast(0), "The default of `flush.ms`."),
+    key("log.flush.scheduler.interval.ms", Long, "9223372036854775807", AtLeast(0), "Counts when `log.flush.interval.ms` is not set."),
+];
+
+/// Every key that a node reads, the defaults for topics included.
+pub static NODE_KEYS: LazyLock<Vec<KeyDef>> = LazyLock::new(|| {
+    let topic_defaults = TOPIC_KEYS.iter().filter_map(|def| match def.broker_keys {
+        [name] => Some(KeyDef { name, broker_keys: &[], ..*def }),
+        _ => None,
+    });
+    OWN_KEYS.iter().copied().chain(topic_defaults).collect()
+});
+
+/// The keys of a Kafka 4.4 broker, and common ones of older releases.
+pub(crate) fn kafka_broker_keys() -> impl Iterator<Item = &'static str> + Clone {
+    include_str!("kafka_broker_keys.txt").split_whitespace()
+}

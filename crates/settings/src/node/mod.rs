@@ -1,0 +1,207 @@
+//! The settings of a node, from a Kafka `server.properties` and the command line.
+
+mod keys;
+mod listeners;
+mod refusals;
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+pub use keys::NODE_KEYS;
+pub(crate) use keys::kafka_broker_keys;
+pub use listeners::Listener;
+
+use crate::describe::node_synonyms;
+use crate::key::{find, list_items};
+use crate::spelling::{Unused, names, nearest};
+use crate::values::Values;
+use crate::{Address, DescribedKey, KeyDef, Properties, SettingsError, TOPIC_KEYS, TopicSettings};
+
+const MAX_DEFAULT_DISK_THREADS: usize = 4;
+/// Stands for "never", and can still be added to an instant.
+const A_CENTURY: Duration = Duration::from_secs(100 * 365 * 86_400);
+
+/// The settings of a node.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct NodeSettings {
+    /// The given values of the keys in [`NODE_KEYS`]. Other keys may be secrets, and are not kept.
+    pub raw: Properties,
+    /// Lines to show the user about keys that have no effect.
+    pub notices: Vec<String>,
+    pub node_id: i32,
+    pub rack: Option<String>,
+    /// The listeners for clients; never empty.
+    pub listeners: Vec<Listener>,
+    pub http: Option<Address>,
+    /// Never empty.
+    pub log_dirs: Vec<PathBuf>,
+    pub num_partitions: i32,
+    pub default_replication_factor: Option<i16>,
+    pub socket_request_max_bytes: usize,
+    pub connections_max_idle: Duration,
+    pub max_connections: usize,
+    pub fetch_max_bytes: i32,
+    pub max_fetch_sessions: usize,
+    pub disk_threads: usize,
+    pub mirror_fetchers: usize,
+}
+
+impl NodeSettings {
+    pub fn parse(properties: &Properties) -> Result<Self, SettingsError> {
+        refusals::refuse_security(properties)?;
+        let notices = unused_keys(properties)?.notices();
+        let values = Values::checked(&NODE_KEYS, properties)?;
+        let raw: Properties = NODE_KEYS
+            .iter()
+            .filter_map(|def| Some((def.name.to_owned(), def.respelled(properties.get(def.name)?))))
+            .collect();
+        check_topic_defaults(&raw)?;
+        let node_id = node_id(&values)?;
+        let listeners = listeners::parse(&values)?;
+        refusals::refuse_other_nodes(&values, node_id, &listeners.controllers)?;
+        let idle_ms = u64::try_from(values.get::<i64>("connections.max.idle.ms")?);
+        Ok(Self {
+            raw,
+            notices,
+            node_id,
+            rack: values.optional("broker.rack")?,
+            listeners: listeners.clients,
+            http: http_address(values.text("http.listen"))?,
+            log_dirs: log_dirs(&values)?,
+            num_partitions: values.get("num.partitions")?,
+            default_replication_factor: values.optional("default.replication.factor")?,
+            socket_request_max_bytes: values.get("socket.request.max.bytes")?,
+            connections_max_idle: idle_ms.map_or(A_CENTURY, Duration::from_millis).min(A_CENTURY),
+            max_connections: values.get("max.connections")?,
+            fetch_max_bytes: values.get("fetch.max.bytes")?,
+            max_fetch_sessions: values.get("max.incremental.fetch.session.cache.slots")?,
+            disk_threads: values.optional("num.io.threads")?.unwrap_or_else(default_disk_threads),
+            mirror_fetchers: values.get("mirror.num.replica.fetchers")?,
+        })
+    }
+}
+
+fn unused_keys(properties: &Properties) -> Result<Unused<'_>, SettingsError> {
+    let mut unused = Unused::default();
+    for key in properties.keys().filter(|key| find(&NODE_KEYS, key).is_none()) {
+        let has_kafka_prefix =
+            ["listener.name.", "config.providers."].iter().any(|start| key.starts_with(start));
+        if has_kafka_prefix || kafka_broker_keys().any(|known| known == key) {
+            unused.kafka.push(key);
+        } else {
+            let for_topic_key = find(TOPIC_KEYS, key).and_then(|def| def.broker_keys.first().copied());
+            let near = || nearest(key, names(&NODE_KEYS).chain(kafka_broker_keys()));
+            unused.add_unknown(key, for_topic_key.or_else(near))?;
+        }
+    }
+    Ok(unused)
+}
+
+fn check_topic_defaults(raw: &Properties) -> Result<(), SettingsError> {
+    let defaults = TopicSettings::resolve(&Properties::new(), raw);
+    if defaults.retention_ms == 0 {
+        let given =
+            ["log.retention.ms", "log.retention.minutes"].into_iter().find(|key| raw.contains_key(*key));
+        let problem = "0 would delete every record at once; write -1 for no limit";
+        return Err(SettingsError::invalid(given.unwrap_or("log.retention.hours"), problem));
+    }
+    defaults.check_compaction_lags("log.cleaner.min.compaction.lag.ms", "log.cleaner.max.compaction.lag.ms")
+}
+
+fn node_id(values: &Values) -> Result<i32, SettingsError> {
+    match (values.get::<i32>("node.id")?, values.get::<i32>("broker.id")?) {
+        (node_id, -1) => Ok(node_id),
+        (node_id, broker_id) if node_id == broker_id || !values.is_set("node.id") => Ok(broker_id),
+        (node_id, broker_id) => Err(SettingsError::invalid(
+            "broker.id",
+            format!("{broker_id} differs from node.id ({node_id}); keep only node.id"),
+        )),
+    }
+}
+
+fn http_address(text: &str) -> Result<Option<Address>, SettingsError> {
+    if text.eq_ignore_ascii_case("off") {
+        return Ok(None);
+    }
+    Address::parse_bind(text)
+        .map(Some)
+        .map_err(|error| SettingsError::invalid("http.listen", format!("{error}, or off")))
+}
+
+fn log_dirs(values: &Values) -> Result<Vec<PathBuf>, SettingsError> {
+    let key = if values.is_set("log.dirs") { "log.dirs" } else { "log.dir" };
+    let text = values.text(key);
+    // Each of these would put the data into a folder that nobody meant.
+    if text.starts_with(['"', '\'', '~']) || text.contains(" #") || text.contains(char::REPLACEMENT_CHARACTER)
+    {
+        return Err(SettingsError::invalid(
+            key,
+            "write the plain path in UTF-8, without quotes, ~ or a comment",
+        ));
+    }
+    let dirs: Vec<PathBuf> = list_items(text).map(PathBuf::from).collect();
+    match dirs.len() {
+        0 => Err(SettingsError::invalid(key, "it is empty; name the data folder")),
+        1 => Ok(dirs),
+        _ => Err(SettingsError::unsupported(
+            key,
+            "several data folders are not supported yet; name one, without a comma",
+        )),
+    }
+}
+
+fn default_disk_threads() -> usize {
+    std::thread::available_parallelism().map_or(1, usize::from).min(MAX_DEFAULT_DISK_THREADS)
+}
+
+/// The flags of `odraz serve` that stand for keys. [`NodeSettings::parse`] checks their values.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct ServeOverrides {
+    pub data_dir: Option<PathBuf>,
+    /// `HOST:PORT` for the first client listener, which keeps its name and its advertised address.
+    pub listen: Option<String>,
+    /// `HOST:PORT` or `off`.
+    pub http: Option<String>,
+}
+
+impl ServeOverrides {
+    pub fn apply(&self, properties: &mut Properties) {
+        if let Some(dir) = &self.data_dir {
+            properties.insert("log.dirs".to_owned(), dir.to_string_lossy().into_owned());
+        }
+        if let Some(address) = &self.listen {
+            properties.insert("listeners".to_owned(), with_client_address(properties, address));
+        }
+        if let Some(http) = &self.http {
+            properties.insert("http.listen".to_owned(), http.clone());
+        }
+    }
+}
+
+fn with_client_address(properties: &Properties, address: &str) -> String {
+    let text = |key: &str| properties.get(key).map_or("", String::as_str);
+    let name_of = |item: &str| item.split_once("://").map_or("PLAINTEXT", |(name, _)| name).to_owned();
+    let mut items: Vec<String> = list_items(text("listeners")).map(str::to_owned).collect();
+    let controllers = text("controller.listener.names");
+    let first_client = items.iter().position(|item| !listeners::is_controller(&name_of(item), controllers));
+    let name = name_of(&first_client.map(|at| items.remove(at)).unwrap_or_default());
+    items.insert(0, if address.contains("://") { address.to_owned() } else { format!("{name}://{address}") });
+    items.join(",")
+}
+
+/// Every key that a node reads, for DescribeConfigs on the broker.
+pub fn describe_node(node: &NodeSettings) -> Vec<DescribedKey> {
+    let describe = |def: &'static KeyDef| {
+        let value = match def.name {
+            "node.id" | "broker.id" => Some(node.node_id.to_string()),
+            "num.io.threads" => Some(node.disk_threads.to_string()),
+            name => {
+                node.raw.get(name).and_then(|value| def.understood(value)).or(def.default.map(str::to_owned))
+            }
+        };
+        let spellings =
+            TOPIC_KEYS.iter().map(|topic| topic.broker_keys).find(|keys| keys.contains(&def.name));
+        DescribedKey::new(def, value, node_synonyms(def.name, spellings.unwrap_or(&[def.name]), &node.raw))
+    };
+    NODE_KEYS.iter().map(describe).collect()
+}
