@@ -18,6 +18,8 @@ const MAX_COMPILED_LIST_BYTES: usize = 16 << 20;
 #[derive(Clone, Default)]
 pub struct Patterns {
     items: Vec<String>,
+    /// The items that look like names. Thousands of them would compile to many megabytes.
+    names: Vec<String>,
     compiled: RegexSet,
 }
 
@@ -36,15 +38,17 @@ impl Patterns {
         if items.len() > MAX_PATTERNS || items.join(",").len() > MAX_TEXT_BYTES {
             return Err(too_large());
         }
+        let (names, expressions): (Vec<_>, Vec<_>) =
+            items.iter().cloned().partition(|item| item.chars().all(is_name_char));
         // Each is checked alone: `a)|(b` would be valid inside the anchors, and escape them.
-        items.iter().try_for_each(|item| check(item))?;
-        let anchored = items.iter().map(|item| format!("^(?:{})$", with_ascii_classes(item)));
+        expressions.iter().try_for_each(|item| check(item))?;
+        let anchored = expressions.iter().map(|item| format!("^(?:{})$", with_ascii_classes(item)));
         let compiled = RegexSetBuilder::new(anchored).size_limit(MAX_COMPILED_LIST_BYTES).build();
-        Ok(Self { compiled: compiled.map_err(|_| too_large())?, items })
+        Ok(Self { compiled: compiled.map_err(|_| too_large())?, names, items })
     }
 
     pub fn matches(&self, name: &str) -> bool {
-        self.compiled.is_match(name)
+        self.names.iter().any(|pattern| matches_name(pattern, name)) || self.compiled.is_match(name)
     }
 
     pub fn is_empty(&self) -> bool {
@@ -82,6 +86,14 @@ impl FromStr for Patterns {
     fn from_str(text: &str) -> Result<Self, SettingsError> {
         Self::parse(text)
     }
+}
+
+/// The only special character that a name can hold is `.`, which matches any character but a line feed.
+fn matches_name(pattern: &str, name: &str) -> bool {
+    let mut rest = name.chars();
+    let fits = |wanted, found| wanted == found || (wanted == '.' && found != '\n');
+    pattern.chars().all(|wanted| rest.next().is_some_and(|found| fits(wanted, found)))
+        && rest.next().is_none()
 }
 
 fn too_large() -> SettingsError {
@@ -138,9 +150,6 @@ fn with_ascii_classes(pattern: &str) -> String {
 }
 
 fn check(pattern: &str) -> Result<(), SettingsError> {
-    if pattern.chars().all(is_name_char) {
-        return Ok(());
-    }
     // The first two are valid expressions, but would silently match nothing.
     let fix = if pattern.starts_with(['"', '\'', '\u{201c}', '\u{2018}']) {
         "leave out the quotes".to_owned()

@@ -121,7 +121,9 @@ fn require_plaintext(name: &str, protocol_map: &str, is_controller: bool) -> Res
         )),
         _ => Err(SettingsError::invalid(
             PROTOCOL_MAP,
-            format!("{name} has no known protocol; write {name}:PLAINTEXT"),
+            format!(
+                "{name} has no known protocol; write {name}:PLAINTEXT, and put a controller's listener in controller.listener.names"
+            ),
         )),
     }
 }
