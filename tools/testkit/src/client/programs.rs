@@ -1,0 +1,54 @@
+//! Builds the programs in `clients/`, whose sources travel inside this crate.
+
+use std::process::Command;
+
+use super::ClientKind;
+use crate::cache::{cached, run_step, write_files};
+use crate::{Jvm, Release, python};
+
+type Sources = &'static [(&'static str, &'static str)];
+
+macro_rules! sources {
+    ($dir:literal: $($name:literal)*) => {
+        &[$(($name, include_str!(concat!("../../clients/", $dir, "/", $name)))),*]
+    };
+}
+
+const JAVA: Sources =
+    sources!("java": "Main.java" "Json.java" "AdminRole.java" "ConsumerRole.java" "ProducerRole.java");
+const PYTHON: Sources = sources!("python": "main.py" "protocol.py" "consumer.py" "producer.py");
+const GO: Sources =
+    sources!("go": "go.mod" "go.sum" "main.go" "properties.go" "offsets.go" "consumer.go" "producer.go");
+
+pub(super) fn command(kind: ClientKind) -> Command {
+    match kind {
+        ClientKind::Java => {
+            let jars = Release::V4_4.classpath();
+            let classes = cached("java-client", (JAVA, Release::V4_4.version()), |dir| {
+                write_files(dir, JAVA)?;
+                run_step(
+                    Command::new("javac")
+                        .args(["-cp", &format!(".:{jars}"), "-proc:none", "Main.java"])
+                        .current_dir(dir),
+                )
+            });
+            let mut command = Jvm::FastStart.command(&format!("{}:{jars}", classes.display()));
+            command.args(["-Dorg.slf4j.simpleLogger.defaultLogLevel=warn", "Main"]);
+            command
+        }
+        ClientKind::Librdkafka => {
+            let dir = cached("python-client", PYTHON, |dir| write_files(dir, PYTHON));
+            let mut command = Command::new(python());
+            command.arg(dir.join("main.py"));
+            command
+        }
+        ClientKind::FranzGo => {
+            let dir = cached("go-client", GO, |dir| {
+                write_files(dir, GO)?;
+                let build = ["build", "-buildvcs=false", "-o", "client", "."];
+                run_step(Command::new("go").args(build).env("CGO_ENABLED", "0").current_dir(dir))
+            });
+            Command::new(dir.join("client"))
+        }
+    }
+}

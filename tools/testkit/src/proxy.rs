@@ -1,0 +1,188 @@
+//! A loopback TCP proxy that stands for a network link.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::io::{Read, Write};
+use std::net::{Shutdown, TcpListener, TcpStream};
+use std::sync::Arc;
+use std::thread::{self, JoinHandle};
+
+use parking_lot::{Condvar, Mutex};
+
+use crate::Port;
+
+/// Forwards connections to a target, until it is told to misbehave.
+pub struct Proxy {
+    port: Port,
+    link: Arc<Link>,
+    acceptor: Option<JoinHandle<()>>,
+}
+
+#[derive(Default)]
+struct Link {
+    state: Mutex<State>,
+    changed: Condvar,
+}
+
+#[derive(Default)]
+struct State {
+    target: String,
+    cut: bool,
+    holds_requests: bool,
+    holds_replies: bool,
+    ended: bool,
+    reply_bytes: u64,
+    accepted: u64,
+    half_closed: BTreeSet<u64>,
+    connections: BTreeMap<u64, [Arc<TcpStream>; 2]>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Direction {
+    Requests,
+    Replies,
+}
+
+impl Proxy {
+    /// Starts to forward to `target`, a `HOST:PORT`.
+    pub fn start(target: &str) -> Proxy {
+        let port = Port::reserve();
+        let address = port.address();
+        // A child that is being spawned may still hold the socket with which the port was tried.
+        let listener = crate::wait_until("the proxy's port", || TcpListener::bind(&address).ok());
+        let link = Arc::new(Link::default());
+        link.state.lock().target = target.to_owned();
+        let accepting = Arc::clone(&link);
+        Proxy { port, link, acceptor: Some(thread::spawn(move || accepting.accept(&listener))) }
+    }
+
+    /// The `HOST:PORT` that clients connect to.
+    pub fn address(&self) -> String {
+        self.port.address()
+    }
+
+    /// Closes every connection, and each new one at once, until [`Proxy::heal`].
+    pub fn cut(&self) {
+        self.link.change(|state| {
+            state.cut = true;
+            state.close_all();
+        });
+    }
+
+    /// Keeps connections open but passes nothing on, until [`Proxy::heal`]. No byte is lost.
+    pub fn hold(&self) {
+        self.link.change(|state| (state.holds_requests, state.holds_replies) = (true, true));
+    }
+
+    /// Like [`Proxy::hold`], but requests still arrive.
+    pub fn hold_replies(&self) {
+        self.link.change(|state| (state.holds_requests, state.holds_replies) = (false, true));
+    }
+
+    /// Ends a cut or a hold.
+    pub fn heal(&self) {
+        self.link
+            .change(|state| (state.cut, state.holds_requests, state.holds_replies) = (false, false, false));
+    }
+
+    /// Closes every connection, and sends new ones to `target`.
+    pub fn retarget(&self, target: &str) {
+        self.link.change(|state| {
+            state.target = target.to_owned();
+            state.close_all();
+        });
+    }
+
+    /// How many connections clients have opened so far, also during a cut.
+    pub fn accepted_connections(&self) -> u64 {
+        self.link.state.lock().accepted
+    }
+
+    /// How much has been passed from targets to clients so far.
+    pub fn reply_bytes(&self) -> u64 {
+        self.link.state.lock().reply_bytes
+    }
+}
+
+impl Drop for Proxy {
+    fn drop(&mut self) {
+        self.link.change(|state| {
+            state.ended = true;
+            state.close_all();
+        });
+        // One last connection wakes the acceptor.
+        if let (Ok(_), Some(acceptor)) = (TcpStream::connect(self.address()), self.acceptor.take()) {
+            let _ = acceptor.join();
+        }
+    }
+}
+
+impl State {
+    fn close_all(&mut self) {
+        for socket in std::mem::take(&mut self.connections).into_values().flatten() {
+            let _ = socket.shutdown(Shutdown::Both);
+        }
+    }
+
+    fn holds(&self, direction: Direction) -> bool {
+        match direction {
+            Direction::Requests => self.holds_requests,
+            Direction::Replies => self.holds_replies,
+        }
+    }
+}
+
+impl Link {
+    fn change(&self, change: impl FnOnce(&mut State)) {
+        change(&mut self.state.lock());
+        self.changed.notify_all();
+    }
+
+    fn accept(self: &Arc<Self>, listener: &TcpListener) {
+        for client in listener.incoming().flatten() {
+            let mut state = self.state.lock();
+            if state.ended {
+                return;
+            }
+            state.accepted += 1;
+            if state.cut {
+                continue;
+            }
+            let Ok(server) = TcpStream::connect(&state.target) else { continue };
+            let (id, client, server) = (state.accepted, Arc::new(client), Arc::new(server));
+            for (from, to, direction) in
+                [(&client, &server, Direction::Requests), (&server, &client, Direction::Replies)]
+            {
+                let (link, from, to) = (Arc::clone(self), Arc::clone(from), Arc::clone(to));
+                thread::spawn(move || link.pump(id, &from, &to, direction));
+            }
+            state.connections.insert(id, [client, server]);
+        }
+    }
+
+    fn pump(&self, id: u64, mut from: &TcpStream, mut to: &TcpStream, direction: Direction) {
+        let _ = to.set_nodelay(true);
+        let mut buffer = vec![0; 64 * 1024];
+        loop {
+            let count = from.read(&mut buffer).unwrap_or(0);
+            let mut state = self.state.lock();
+            self.changed.wait_while(&mut state, |state| {
+                state.holds(direction) && state.connections.contains_key(&id)
+            });
+            if direction == Direction::Replies {
+                state.reply_bytes += count as u64;
+            }
+            drop(state);
+            if count == 0 || to.write_all(&buffer[..count]).is_err() {
+                break;
+            }
+        }
+        let _ = to.shutdown(Shutdown::Write);
+        // A connection is forgotten when its second direction ends.
+        self.change(|state| {
+            if !state.half_closed.insert(id) {
+                state.half_closed.remove(&id);
+                state.connections.remove(&id);
+            }
+        });
+    }
+}
