@@ -132,6 +132,8 @@ impl QuorumConfig {
             install_snapshot_timeout: 60_000,
             snapshot_policy: SnapshotPolicy::LogsSinceLast(self.entries_per_snapshot.max(1)),
             max_in_snapshot_log_to_keep: self.entries_per_snapshot / 4,
+            // Proposals come one at a time, so waiting for a batch would only delay each.
+            api_batch_capacity: 1,
             enable_pre_vote: Some(true),
             // A restarted leader has usually been replaced, and must not claim otherwise.
             enable_leader_restore: Some(false),

@@ -16,6 +16,8 @@ mod network;
 mod node;
 mod quorum;
 mod status;
+#[cfg(test)]
+mod storage_suite;
 mod store;
 mod stored;
 mod types;
