@@ -1,1 +1,19 @@
 //! Metadata records, the image they build and the decisions that write them.
+//!
+//! A decision is a function on a [`Draft`]. It reads no clock and does no I/O, so any node can make it on its own
+//! image, and make it again if another node's change got into the log first.
+
+pub mod cluster;
+mod draft;
+mod image;
+pub mod mirror_topics;
+pub mod mirrors;
+pub mod progress;
+mod records;
+mod state;
+pub mod topics;
+
+pub use draft::Draft;
+pub use image::{FormatError, Image, Mirror, PartitionId, Topic};
+pub use records::*;
+pub use state::{DesiredState, LocalEpoch, MirrorState, SourceEpoch};

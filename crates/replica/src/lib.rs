@@ -1,1 +1,16 @@
 //! Replication and mirroring decisions, free of I/O.
+//!
+//! The server feeds these state machines with replies and times, and carries out what they return.
+
+mod backoff;
+pub mod config_sync;
+mod copy_status;
+mod cursor;
+mod delayed_starts;
+mod fetch_session;
+
+pub use backoff::backoff_ms;
+pub use copy_status::{Contact, CopyHealth, CopyStatus};
+pub use cursor::{Copied, Cursor, Divergence, Step};
+pub use delayed_starts::DelayedStarts;
+pub use fetch_session::{FetchSession, RemotePartition};

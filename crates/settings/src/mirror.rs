@@ -3,7 +3,7 @@
 use std::str::FromStr;
 use std::time::Duration;
 
-use crate::Kind::{Int, List, Long, String as Text};
+use crate::Kind::{Boolean, Int, List, Long, String as Text};
 use crate::Validator::{Any, AtLeast, OneOf};
 use crate::error::quoted;
 use crate::key::{key, optional};
@@ -28,6 +28,7 @@ pub static MIRROR_KEYS: &[KeyDef] = &[
     key("groups.exclude", List, "", Any, "Patterns of the groups to leave out. Exclusion wins."),
     key("topic.properties.exclude", List, UNSYNCED_TOPIC_KEYS, Any, "Patterns of the topic keys that are not synced."),
     key("start.from", Text, "earliest", Any, "Where a new partition starts: `earliest`, `latest` or an RFC 3339 time."),
+    key("skip.old.message.formats", Boolean, "false", Any, "Whether to pass over messages in format 0 or 1, and list them as never copied."),
     key("deletion.delay.ms", Long, "0", AtLeast(0), "How long the copy keeps records after the source deletes them."),
     key("sync.topics.interval.ms", Long, "5000", AtLeast(1), "How often to look for new topics and partitions."),
     key("sync.configs.interval.ms", Long, "5000", AtLeast(1), "How often to sync topic configs."),
@@ -78,6 +79,7 @@ pub struct MirrorSettings {
     pub groups_exclude: Patterns,
     pub topic_properties_exclude: Patterns,
     pub start_from: StartFrom,
+    pub skip_old_message_formats: bool,
     pub deletion_delay: Duration,
     pub topic_sync_interval: Duration,
     pub config_sync_interval: Duration,
@@ -118,6 +120,7 @@ impl MirrorSettings {
             groups_exclude: values.get("groups.exclude")?,
             topic_properties_exclude: values.get("topic.properties.exclude")?,
             start_from: values.get("start.from")?,
+            skip_old_message_formats: values.text("skip.old.message.formats").eq_ignore_ascii_case("true"),
             deletion_delay: values.millis("deletion.delay.ms")?,
             topic_sync_interval: values.millis("sync.topics.interval.ms")?,
             config_sync_interval: values.millis("sync.configs.interval.ms")?,

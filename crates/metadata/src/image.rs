@@ -1,0 +1,173 @@
+//! The cluster's metadata at one point of the log. Cloning is cheap, and shares what did not change.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use imbl::OrdMap;
+use odraz_settings::{MirrorSettings, SettingsError};
+use odraz_wire::{ApiError, DecodeError, Decoder, ErrorCode, Uuid, Wire};
+
+use crate::records::*;
+use crate::{DesiredState, MirrorState};
+
+/// The first field of every command and snapshot.
+const FORMAT_VERSION: i16 = 1;
+
+#[derive(Debug, thiserror::Error)]
+pub enum FormatError {
+    #[error("the metadata has format {0}, which a newer Odraz wrote; run that release")]
+    Newer(i16),
+    #[error("the metadata cannot be read: {0}")]
+    Unreadable(#[from] DecodeError),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct PartitionId {
+    pub topic_id: Uuid,
+    pub index: i32,
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct Image {
+    /// The number of commands applied.
+    pub version: u64,
+    pub cluster: ClusterRecord,
+    pub brokers: OrdMap<i32, BrokerRecord>,
+    pub topics: OrdMap<Uuid, Arc<Topic>>,
+    pub topic_ids: OrdMap<String, Uuid>,
+    pub mirrors: OrdMap<String, Arc<Mirror>>,
+}
+
+#[derive(Debug, Clone)]
+pub struct Topic {
+    pub record: TopicRecord,
+    pub partitions: Vec<Arc<PartitionRecord>>,
+}
+
+#[derive(Debug)]
+pub struct Mirror {
+    pub record: MirrorRecord,
+    /// Stored settings were valid when they were written. Should they not be now, only this mirror stops.
+    pub settings: Result<MirrorSettings, SettingsError>,
+}
+
+impl PartitionRecord {
+    pub fn id(&self) -> PartitionId {
+        PartitionId { topic_id: self.topic_id, index: self.index }
+    }
+
+    pub fn mirror_state(&self) -> Option<MirrorState> {
+        self.progress.as_ref().map(|progress| progress.state)
+    }
+}
+
+impl Topic {
+    pub fn name(&self) -> &str {
+        &self.record.name
+    }
+
+    pub fn partition(&self, index: i32) -> Option<&Arc<PartitionRecord>> {
+        self.partitions.get(usize::try_from(index).ok()?)
+    }
+
+    /// The link, unless the topic has been stopped.
+    pub fn active_link(&self) -> Option<&Link> {
+        self.record.link.as_ref().filter(|link| link.desired != DesiredState::Stopped)
+    }
+}
+
+impl Mirror {
+    pub fn valid_settings(&self) -> Result<&MirrorSettings, ApiError> {
+        self.settings.as_ref().map_err(|error| {
+            let name = &self.record.name;
+            ErrorCode::INVALID_CONFIG.because(format!("{error}; correct it with `odraz mirror alter {name}`"))
+        })
+    }
+}
+
+impl Image {
+    pub fn topic(&self, name: &str) -> Option<&Arc<Topic>> {
+        self.topics.get(self.topic_ids.get(name)?)
+    }
+
+    pub fn partition(&self, id: PartitionId) -> Option<&Arc<PartitionRecord>> {
+        self.topics.get(&id.topic_id)?.partition(id.index)
+    }
+
+    pub fn topics_by_name(&self) -> impl Iterator<Item = &Arc<Topic>> {
+        self.topic_ids.values().filter_map(|id| self.topics.get(id))
+    }
+
+    /// The topics of one mirror by name, stopped ones included.
+    pub fn topics_of<'a>(&'a self, mirror: &'a str) -> impl Iterator<Item = &'a Arc<Topic>> {
+        self.topics_by_name()
+            .filter(move |topic| topic.record.link.as_ref().is_some_and(|link| link.mirror == mirror))
+    }
+
+    pub fn mirror(&self, name: &str) -> Result<&Arc<Mirror>, ApiError> {
+        self.mirrors.get(name).ok_or_else(|| {
+            ErrorCode::UNKNOWN_CLUSTER_MIRROR.because(format!(
+                "there is no mirror named {name:?}; `odraz mirror list` shows those that exist"
+            ))
+        })
+    }
+
+    /// Applies a command of the metadata log, or a snapshot to an empty image.
+    pub fn replay(&mut self, version: u64, command: &[u8]) -> Result<(), FormatError> {
+        let mut decoder = Decoder::new(Bytes::copy_from_slice(command), 0, true);
+        match i16::decode(&mut decoder)? {
+            FORMAT_VERSION => {
+                Vec::from_bytes(decoder.into_rest())?.into_iter().for_each(|record| self.apply(record))
+            }
+            other => return Err(FormatError::Newer(other)),
+        }
+        self.version = version;
+        Ok(())
+    }
+
+    pub fn snapshot(&self) -> Vec<u8> {
+        let mut records = vec![Record::Cluster(self.cluster.clone())];
+        records.extend(self.brokers.values().cloned().map(Record::Broker));
+        records.extend(self.mirrors.values().map(|mirror| Record::Mirror(mirror.record.clone())));
+        for topic in self.topics.values() {
+            records.push(Record::Topic(topic.record.clone()));
+            records.extend(topic.partitions.iter().map(|partition| Record::Partition((**partition).clone())));
+        }
+        encode_command(records)
+    }
+
+    pub(crate) fn apply(&mut self, record: Record) {
+        match record {
+            Record::Cluster(cluster) => self.cluster = cluster,
+            Record::Broker(broker) => drop(self.brokers.insert(broker.id, broker)),
+            Record::Topic(record) => {
+                self.topic_ids.insert(record.name.clone(), record.id);
+                let partitions =
+                    self.topics.get(&record.id).map(|old| old.partitions.clone()).unwrap_or_default();
+                self.topics.insert(record.id, Arc::new(Topic { record, partitions }));
+            }
+            Record::Partition(partition) => {
+                let Some(topic) = self.topics.get_mut(&partition.topic_id) else { return };
+                let partitions = &mut Arc::make_mut(topic).partitions;
+                match partitions.get_mut(partition.index as usize) {
+                    Some(slot) => *slot = Arc::new(partition),
+                    None => partitions.push(Arc::new(partition)),
+                }
+            }
+            Record::RemoveTopic(RemoveTopicRecord { id }) => {
+                if let Some(topic) = self.topics.remove(&id) {
+                    self.topic_ids.remove(topic.name());
+                }
+            }
+            Record::Mirror(record) => {
+                let settings = MirrorSettings::parse(&record.configs.0);
+                self.mirrors.insert(record.name.clone(), Arc::new(Mirror { record, settings }));
+            }
+            Record::RemoveMirror(RemoveMirrorRecord { name }) => drop(self.mirrors.remove(&name)),
+        }
+    }
+}
+
+pub(crate) fn encode_command(records: Vec<Record>) -> Vec<u8> {
+    [FORMAT_VERSION.to_bytes(), records.to_bytes()].concat()
+}

@@ -1,0 +1,183 @@
+//! What is known about one partition's source. It never shows health that it cannot prove.
+//!
+//! Times are milliseconds on the node's monotonic clock.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicI64, Ordering};
+
+/// When a connection last brought a reply. An incremental reply vouches for the idle partitions that it leaves
+/// out, so they all share this instead of being touched one by one.
+#[derive(Debug, Default)]
+pub struct Contact {
+    last_reply_ms: AtomicI64,
+    /// The longest silence that is still normal.
+    patience_ms: i64,
+}
+
+impl Contact {
+    pub fn new(patience_ms: i64) -> Self {
+        Self { patience_ms, ..Self::default() }
+    }
+
+    /// Notes a reply, and returns the time of the one before.
+    pub fn replied(&self, now_ms: i64) -> i64 {
+        self.last_reply_ms.swap(now_ms, Ordering::Relaxed)
+    }
+}
+
+#[derive(Debug, Default)]
+pub struct CopyStatus {
+    /// The connection whose replies cover this partition now.
+    contact: Option<Arc<Contact>>,
+    /// The last contact before `contact` was lost.
+    lost_contact_ms: Option<i64>,
+    source_end: Option<i64>,
+    problem: Option<String>,
+    failures: u32,
+    /// When the copy last held all that the source did, as far as is known.
+    caught_up_ms: Option<i64>,
+    /// A source end that the copy has not reached, and when it was seen.
+    chasing: Option<(i64, i64)>,
+}
+
+#[derive(Debug, Default, PartialEq, Eq)]
+pub struct CopyHealth {
+    /// `None` unless the source has just vouched for it.
+    pub source_end: Option<i64>,
+    /// The end as of the last contact, however long ago.
+    pub last_source_end: Option<i64>,
+    pub contact_age_ms: Option<i64>,
+    /// Time since the copy last held all that the source did.
+    pub behind_ms: Option<i64>,
+    pub problem: Option<String>,
+    pub failures: u32,
+}
+
+impl CopyStatus {
+    /// Notes a reply that named this partition. The copy ended at `ends.0` before it, and at `ends.1` after.
+    /// Returns the problem that this clears.
+    pub fn observe(
+        &mut self,
+        contact: &Arc<Contact>,
+        source_end: i64,
+        ends: (i64, i64),
+        previous_reply_ms: i64,
+    ) -> Option<String> {
+        let now_ms = contact.last_reply_ms.load(Ordering::Relaxed);
+        if self.contact.is_some() && self.source_end.is_some_and(|end| end <= ends.0) {
+            self.caught_up_ms = Some(previous_reply_ms);
+        }
+        if let Some((_, seen_ms)) = self.chasing.take_if(|(end, _)| *end <= ends.1) {
+            self.caught_up_ms = self.caught_up_ms.max(Some(seen_ms));
+        }
+        if source_end <= ends.1 {
+            self.caught_up_ms = Some(now_ms);
+        } else {
+            self.chasing.get_or_insert((source_end, now_ms));
+        }
+        self.contact = Some(contact.clone());
+        self.source_end = Some(source_end);
+        self.failures = 0;
+        self.problem.take()
+    }
+
+    /// Notes a failed attempt. Returns the number in a row, and whether the problem is a new one.
+    pub fn fail(&mut self, problem: &str, local_end: i64) -> (u32, bool) {
+        self.detach(local_end);
+        self.failures = self.failures.saturating_add(1);
+        let is_new = self.problem.as_deref() != Some(problem);
+        if is_new {
+            self.problem = Some(problem.to_owned());
+        }
+        (self.failures, is_new)
+    }
+
+    /// Notes that nobody fetches the partition any more.
+    pub fn rest(&mut self, local_end: i64) {
+        self.detach(local_end);
+        (self.problem, self.failures) = (None, 0);
+    }
+
+    /// Notes that replies on this connection no longer cover the partition.
+    pub fn leave(&mut self, contact: &Arc<Contact>, local_end: i64) {
+        if self.contact.as_ref().is_some_and(|current| Arc::ptr_eq(current, contact)) {
+            self.detach(local_end);
+        }
+    }
+
+    fn detach(&mut self, local_end: i64) {
+        if let Some(contact) = self.contact.take() {
+            self.lost_contact_ms = Some(contact.last_reply_ms.load(Ordering::Relaxed));
+            if self.source_end.is_some_and(|end| end <= local_end) {
+                self.caught_up_ms = self.lost_contact_ms;
+            }
+        }
+    }
+
+    pub fn health(&self, local_end: i64, now_ms: i64) -> CopyHealth {
+        let live_ms = self.contact.as_ref().map(|contact| contact.last_reply_ms.load(Ordering::Relaxed));
+        let contact_age_ms = live_ms.or(self.lost_contact_ms).map(|at_ms| (now_ms - at_ms).max(0));
+        let silent = self.contact.as_ref().is_some_and(|contact| contact_age_ms > Some(contact.patience_ms));
+        let source_end = self.source_end.filter(|_| self.contact.is_some() && !silent);
+        let level_at_last_reply = live_ms.filter(|_| self.source_end.is_some_and(|end| end <= local_end));
+        CopyHealth {
+            source_end,
+            last_source_end: self.source_end,
+            contact_age_ms,
+            behind_ms: level_at_last_reply.or(self.caught_up_ms).map(|at_ms| (now_ms - at_ms).max(0)),
+            problem: self.problem.clone().or(silent.then(|| "the source has stopped answering".to_owned())),
+            failures: self.failures,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn observe(
+        status: &mut CopyStatus,
+        contact: &Arc<Contact>,
+        now_ms: i64,
+        source_end: i64,
+        ends: (i64, i64),
+    ) {
+        status.observe(contact, source_end, ends, contact.replied(now_ms));
+    }
+
+    #[test]
+    fn idle_partition_lives_on_its_connection_until_that_falls_silent() {
+        let (mut status, contact) = (CopyStatus::default(), Arc::new(Contact::new(5000)));
+        assert_eq!(status.health(0, 0), CopyHealth::default());
+        observe(&mut status, &contact, 1000, 10, (0, 10));
+        contact.replied(60_000);
+        let health = status.health(10, 60_100);
+        assert_eq!((health.source_end, health.contact_age_ms, health.problem), (Some(10), Some(100), None));
+        let health = status.health(10, 66_000);
+        assert_eq!((health.source_end, health.problem.is_some()), (None, true));
+    }
+
+    #[test]
+    fn failure_makes_the_lag_unknown_and_stops_the_contact_clock() {
+        let (mut status, contact) = (CopyStatus::default(), Arc::new(Contact::new(5000)));
+        observe(&mut status, &contact, 1000, 10, (0, 10));
+        assert_eq!([status.fail("denied", 10), status.fail("denied", 10)], [(1, true), (2, false)]);
+        contact.replied(3000);
+        let health = status.health(10, 3000);
+        assert_eq!(
+            (health.source_end, health.last_source_end, health.contact_age_ms),
+            (None, Some(10), Some(2000))
+        );
+    }
+
+    #[test]
+    fn time_behind_counts_from_the_last_source_end_that_was_reached() {
+        let (mut status, contact) = (CopyStatus::default(), Arc::new(Contact::new(5000)));
+        observe(&mut status, &contact, 1000, 10, (0, 10));
+        contact.replied(9000);
+        observe(&mut status, &contact, 9100, 50, (10, 20));
+        assert_eq!(status.health(20, 9200).behind_ms, Some(200));
+        observe(&mut status, &contact, 9500, 90, (20, 60));
+        assert_eq!(status.health(60, 9600).behind_ms, Some(500));
+    }
+}
