@@ -1,0 +1,78 @@
+//! A node's log, on standard error.
+
+use std::io::{self, IsTerminal};
+
+use tracing::Subscriber;
+use tracing::level_filters::LevelFilter;
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::fmt::{self, MakeWriter};
+use tracing_subscriber::prelude::*;
+
+use crate::failure::Failure;
+use crate::output::escaped;
+
+pub fn start() -> Result<(), Failure> {
+    let level = level(&std::env::var("ODRAZ_LOG").unwrap_or_default())?;
+    let colour =
+        io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
+    tracing::subscriber::set_global_default(subscriber(level, colour, io::stderr))
+        .map_err(|error| Failure::Work(format!("cannot start the log: {error}")))
+}
+
+fn level(text: &str) -> Result<LevelFilter, Failure> {
+    match text.trim() {
+        "" => Ok(LevelFilter::INFO),
+        name => name.parse().map_err(|_| {
+            Failure::Usage(format!("ODRAZ_LOG is '{name}'; use off, error, warn, info, debug or trace"))
+        }),
+    }
+}
+
+fn subscriber(
+    level: LevelFilter,
+    colour: bool,
+    writer: impl for<'a> MakeWriter<'a> + Send + Sync + 'static,
+) -> impl Subscriber + Send + Sync {
+    // Names and reasons come from clients and sources, and must not be able to forge a line.
+    let fields = fmt::format::debug_fn(|line, field, value| {
+        let value = escaped(&format!("{value:?}"));
+        if field.name() == "message" { line.write_str(&value) } else { write!(line, "{field}={value}") }
+    });
+    let lines = fmt::layer()
+        .fmt_fields(fields.delimited(" "))
+        .with_writer(writer)
+        .with_ansi(colour)
+        .with_target(false)
+        // Reporting a closed standard error on standard error would panic.
+        .log_internal_errors(false);
+    let filter = Targets::new().with_default(level).with_target("openraft", level.min(LevelFilter::WARN));
+    tracing_subscriber::registry().with(lines).with(filter)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use super::*;
+
+    #[test]
+    fn a_line_cannot_be_forged_and_raft_keeps_quiet() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        let subscriber = subscriber(LevelFilter::DEBUG, false, Arc::new(file.reopen().unwrap()));
+        tracing::subscriber::with_default(subscriber, || {
+            tracing::info!(client = %"a\nb", "refused {}", "\u{1b}[2J");
+            tracing::info!(target: "openraft::core", "tick");
+            tracing::warn!(target: "openraft::core", "stuck");
+        });
+        let log = std::fs::read_to_string(file.path()).unwrap();
+        let lines: Vec<&str> = log.lines().map(|line| line.split_once(' ').unwrap().1.trim()).collect();
+        assert_eq!(lines, [r"INFO refused \u{1b}[2J client=a\nb", "WARN stuck"]);
+    }
+
+    #[test]
+    fn the_level_is_info_unless_a_known_one_is_named() {
+        assert_eq!(level("").unwrap(), LevelFilter::INFO);
+        assert_eq!(level(" Debug ").unwrap(), LevelFilter::DEBUG);
+        assert!(level("verbose").is_err());
+    }
+}

@@ -1,0 +1,58 @@
+//! `odraz mirror`: one file for each command.
+
+mod alter;
+mod create;
+mod describe;
+mod list;
+mod results;
+pub mod select;
+mod start;
+mod status;
+mod status_text;
+mod steer;
+mod targets;
+mod wait;
+
+use crate::admin::Admin;
+use crate::failure::Failure;
+
+/// Create, steer and watch mirrors
+#[derive(Debug, clap::Subcommand)]
+#[command(after_help = "Examples:
+  odraz mirror create dr --source kafka-1:9092 --all
+  odraz mirror describe dr")]
+pub enum Command {
+    Create(create::Create),
+    Start(start::Start),
+    /// Halt the copying of topics, which stay read-only
+    #[command(after_help = "Example:\n  odraz mirror pause dr --topics 'orders,payments-.*'")]
+    Pause(select::MirrorTopics),
+    /// Go on copying paused topics
+    #[command(after_help = "Example:\n  odraz mirror resume dr --all")]
+    Resume(select::MirrorTopics),
+    /// Try failed partitions again
+    #[command(after_help = "Example:\n  odraz mirror recover dr --topics orders")]
+    Recover(select::MirrorTopics),
+    /// List the mirrors and their sources
+    #[command(after_help = "Example:\n  odraz mirror list -b standby-1:9092")]
+    List,
+    Describe(describe::Describe),
+    Wait(wait::Wait),
+    Alter(alter::Alter),
+}
+
+impl Command {
+    pub async fn run(self, admin: &Admin) -> Result<(), Failure> {
+        match self {
+            Self::Create(create) => create.run(admin).await,
+            Self::Start(start) => start.run(admin).await,
+            Self::Pause(topics) => steer::pause(admin, &topics).await,
+            Self::Resume(topics) => steer::resume(admin, &topics).await,
+            Self::Recover(topics) => steer::recover(admin, &topics).await,
+            Self::List => list::run(admin).await,
+            Self::Describe(describe) => describe.run(admin).await,
+            Self::Wait(wait) => wait.run(admin).await,
+            Self::Alter(alter) => alter.run(admin).await,
+        }
+    }
+}

@@ -1,0 +1,72 @@
+//! `odraz mirror start`.
+
+use odraz_settings::Patterns;
+use odraz_wire::mirror::StartMirrorTopicsRequest;
+
+use super::results::{Results, Wording};
+use super::select::{MirrorTopics, items, parse_patterns};
+use crate::admin::Admin;
+use crate::failure::Failure;
+use crate::output::escaped;
+
+/// Start copying topics, and also those that match later
+#[derive(Debug, clap::Args)]
+#[command(after_help = "Examples:
+  odraz mirror start dr --topics 'orders,payments-.*'
+  odraz mirror start dr --all --exclude 'tmp-.*' --dry-run")]
+pub struct Start {
+    #[command(flatten)]
+    chosen: MirrorTopics,
+    /// Topics to leave out, added to the mirror's topics.exclude
+    #[arg(long, value_name = "PATTERNS", value_parser = parse_patterns)]
+    exclude: Vec<Patterns>,
+    /// Show what would start, and change nothing
+    #[arg(long)]
+    dry_run: bool,
+}
+
+impl Start {
+    pub async fn run(self, admin: &Admin) -> Result<(), Failure> {
+        let request = StartMirrorTopicsRequest {
+            exclude_patterns: items(&self.exclude),
+            dry_run: self.dry_run,
+            ..request(admin, &self.chosen.name, self.chosen.select.patterns())
+        };
+        let changed = if self.dry_run { "Would start" } else { "Started" };
+        let (results, lines) =
+            send(admin, request, Wording { changed, unchanged: "Already started" }).await?;
+        results.report(admin, &lines)
+    }
+}
+
+pub fn request(admin: &Admin, mirror: &str, patterns: Vec<String>) -> StartMirrorTopicsRequest {
+    StartMirrorTopicsRequest {
+        mirror_name: mirror.to_owned(),
+        topic_patterns: Some(patterns),
+        timeout_ms: admin.timeout_ms(),
+        ..Default::default()
+    }
+}
+
+/// Returns the results, and the lines that tell them.
+pub async fn send(
+    admin: &Admin,
+    request: StartMirrorTopicsRequest,
+    wording: Wording,
+) -> Result<(Results, Vec<String>), Failure> {
+    let results = Results::new(&request.mirror_name, admin.call(&request).await?)?;
+    let mut lines = results.lines(wording);
+    if results.topics.is_empty() {
+        let patterns = escaped(&request.topic_patterns.unwrap_or_default().join(","));
+        let saved = if request.dry_run { "would be" } else { "was" };
+        let line = format!(
+            "No topic at the source matches '{patterns}' yet, apart from any that topics.exclude leaves out. \
+             The pattern {saved} saved, so that topics which match later start by themselves."
+        );
+        if admin.json {
+            crate::output::note(&line);
+        }
+        lines.push(line);
+    }
+    Ok((Results { dry_run: request.dry_run, ..results }, lines))
+}

@@ -1,0 +1,106 @@
+//! Standard output and standard error, which never panic, and text made safe for a terminal.
+
+use std::fmt::Write as _;
+use std::io::{self, Write as _};
+
+use crate::failure::Failure;
+
+/// Whether anyone still reads standard output.
+#[derive(Debug, PartialEq, Eq)]
+pub enum Reader {
+    Present,
+    Gone,
+}
+
+/// Prints a result. Text from elsewhere in it must be [`escaped`] already.
+pub fn print(text: &str) -> Result<Reader, Failure> {
+    let mut stdout = io::stdout().lock();
+    match writeln!(stdout, "{text}").and_then(|()| stdout.flush()) {
+        Ok(()) => Ok(Reader::Present),
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(Reader::Gone),
+        Err(error) => Err(Failure::Work(format!("cannot write to standard output: {error}"))),
+    }
+}
+
+/// Prints one line on standard error. If that fails, there is nowhere left to say so.
+pub fn note(line: &str) {
+    let _ = writeln!(io::stderr(), "{}", escaped(line));
+}
+
+pub fn notices(notices: &[String]) {
+    notices.iter().for_each(|notice| note(&format!("notice: {notice}")));
+}
+
+/// Control characters, and those that break or reorder a line.
+fn steers_terminal(character: char) -> bool {
+    character.is_control() || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+pub fn escaped(text: &str) -> String {
+    let mut safe = String::with_capacity(text.len());
+    for character in text.chars() {
+        if steers_terminal(character) {
+            safe.extend(character.escape_default());
+        } else {
+            safe.push(character);
+        }
+    }
+    safe
+}
+
+/// JSON on one line. Also escapes what JSON allows but a terminal would obey.
+pub fn json(value: &impl serde::Serialize) -> Result<String, Failure> {
+    let text =
+        serde_json::to_string(value).map_err(|error| Failure::Work(format!("cannot write JSON: {error}")))?;
+    let mut safe = String::with_capacity(text.len());
+    for character in text.chars() {
+        if steers_terminal(character) {
+            let _ = write!(safe, "\\u{:04x}", u32::from(character));
+        } else {
+            safe.push(character);
+        }
+    }
+    Ok(safe)
+}
+
+/// `1 topic`, `2 topics`.
+pub fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+/// A span of time in at most two units.
+pub fn span(ms: i64) -> String {
+    let (seconds, minutes, hours) = (ms / 1_000, ms / 60_000, ms / 3_600_000);
+    match seconds {
+        ..1 => format!("{ms}ms"),
+        1..60 => format!("{seconds}.{}s", ms % 1_000 / 100),
+        60..3_600 => format!("{minutes}m{:02}s", seconds % 60),
+        3_600..86_400 => format!("{hours}h{:02}m", minutes % 60),
+        86_400.. => format!("{}d{:02}h", hours / 24, hours % 24),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const STEERING: &str = "é\n\u{1b}[2J\u{9b}\u{202e}";
+
+    #[test]
+    fn text_cannot_steer_a_terminal() {
+        assert_eq!(escaped(STEERING), r"é\n\u{1b}[2J\u{9b}\u{202e}");
+    }
+
+    #[test]
+    fn json_cannot_steer_a_terminal_and_keeps_its_value() {
+        let text = json(&STEERING).unwrap();
+        assert!(!text.contains(steers_terminal));
+        assert_eq!(serde_json::from_str::<String>(&text).unwrap(), STEERING);
+    }
+
+    #[test]
+    fn spans_use_the_units_that_fit() {
+        let spans = [0, 999, 1_000, 59_999, 61_000, 3_660_000, 90_000_000].map(span);
+        assert_eq!(spans, ["0ms", "999ms", "1.0s", "59.9s", "1m01s", "1h01m", "1d01h"]);
+    }
+}
