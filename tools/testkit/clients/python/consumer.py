@@ -1,6 +1,7 @@
 """The consumer role."""
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, TopicPartition
+
 from protocol import TIMEOUT_S, Json, encode
 
 

@@ -3,6 +3,7 @@
 from functools import partial
 
 from confluent_kafka import KafkaError, KafkaException, Message, Producer
+
 from protocol import TIMEOUT_S, Json, decode
 
 

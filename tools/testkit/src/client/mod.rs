@@ -81,6 +81,7 @@ impl Client {
 
     /// Unless `properties` differ, every kind is idempotent, does not compress and lingers 50 ms, so that
     /// the records of one call share batches. `acks` other than `all` turns idempotence off.
+    /// A transaction may stay open for ten minutes.
     pub fn try_producer(&self, bootstrap: &str, properties: &[(&str, &str)]) -> ClientResult<Producer> {
         let waits_for_all = properties.iter().all(|&(key, value)| key != "acks" || value == "all");
         let defaults = [
@@ -88,6 +89,7 @@ impl Client {
             ("compression.type", "none"),
             ("enable.idempotence", if waits_for_all { "true" } else { "false" }),
             ("linger.ms", "50"),
+            ("transaction.timeout.ms", "600000"),
         ];
         Handle::open(&self.0, "producer", &[&defaults, properties]).map(Producer)
     }

@@ -4,6 +4,8 @@ mod node;
 mod release;
 
 use std::collections::BTreeMap;
+use std::io::Write;
+use std::net::TcpStream;
 use std::ops::Deref;
 use std::path::PathBuf;
 use std::sync::OnceLock;
@@ -264,10 +266,12 @@ impl KafkaCluster {
 
     /// A broker refuses to start while ZooKeeper holds the registration of its killed predecessor.
     fn wait_for_session_end(&self, id: i32) {
-        let args = ["-server", &self.zookeeper_address(), "get", &format!("/brokers/ids/{id}")];
         wait_until(&format!("ZooKeeper to forget broker {id}"), || {
-            let output = self.release().run_class("org.apache.zookeeper.ZooKeeperMain", &args);
-            output.stderr.contains("Node does not exist").then_some(())
+            let mut zookeeper = TcpStream::connect(self.zookeeper_address()).ok()?;
+            zookeeper.write_all(b"dump").ok()?;
+            let ephemeral_nodes = std::io::read_to_string(zookeeper).ok()?;
+            let registered = ephemeral_nodes.contains(&format!("/brokers/ids/{id}\n"));
+            (ephemeral_nodes.contains("Ephemerals") && !registered).then_some(())
         });
     }
 

@@ -121,7 +121,7 @@ impl Node {
     fn zookeeper_properties(&self, plan: &Plan) -> String {
         format!(
             "dataDir={}\nclientPort={}\nclientPortAddress=127.0.0.1\nadmin.enableServer=false\n\
-             tickTime=500\nmaxSessionTimeout=60000\nforceSync=no\npreAllocSize=1024\n",
+             tickTime=500\nmaxSessionTimeout=60000\nforceSync=no\npreAllocSize=1024\n4lw.commands.whitelist=dump\n",
             self.data_dir().display(),
             plan.controller_port.number()
         )

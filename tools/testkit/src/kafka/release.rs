@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::process::Command;
 
 use crate::cache::{cached, run_step, write_files};
-use crate::{Output, run};
+use crate::{Output, cache_dir, run};
 
 /// A release of Apache Kafka.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -130,6 +130,9 @@ fn fetch(name: &str, dependencies: &str) -> String {
     );
     let dir = cached(name, &pom, |dir| {
         write_files(dir, &[("pom.xml", &pom)])?;
+        // Maven does not guard its own repository against a second Maven.
+        let maven_lock = fs::File::create(cache_dir().join("maven.lock"))?;
+        maven_lock.lock()?;
         let mut maven = Command::new("mvn");
         maven.args(["--batch-mode", "--quiet", "dependency:copy-dependencies", "-DincludeScope=runtime"]);
         maven.args(["-DoutputDirectory=jars", "-DexcludeArtifactIds=slf4j-log4j12,logback-classic"]);
