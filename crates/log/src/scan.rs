@@ -123,7 +123,9 @@ impl Scanner {
             return Ok(crc == header.crc);
         }
         // No CRC covers the base offset. What looks like a gap must not run into the next batch.
-        Ok(self.header(next.position)?.is_none_or(|following| following.base_offset >= next.offset))
+        // A next batch that is out of order either way is the damaged one.
+        let overlaps = |following: BatchHeader| (at.offset + 1..next.offset).contains(&following.base_offset);
+        Ok(!self.header(next.position)?.is_some_and(overlaps))
     }
 
     fn next_good_batch(&mut self, bad: Mark) -> Result<Mark> {

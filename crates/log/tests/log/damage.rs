@@ -1,0 +1,74 @@
+use odraz_disk::Disk;
+
+use super::*;
+
+const FIRST_SEGMENT: &str = "/topic-0/00000000000000000000.log";
+
+/// Offsets 0 to 99 in three segments, with an aborted transaction at the front.
+fn stored() -> (MemoryDisk, Vec<u8>) {
+    let disk = MemoryDisk::new();
+    let mut log = open(&disk);
+    let mut bytes = [transactional(0, 7), marker(2, 7, ControlType::Abort)].concat();
+    bytes.extend((2..50).flat_map(|number| data(number * 2)));
+    log.append_copied(&bytes, 0).unwrap();
+    log.set_high_watermark(100);
+    log.flush().unwrap();
+    (disk, bytes)
+}
+
+fn assert_whole(disk: &MemoryDisk, bytes: &[u8], case: &str) {
+    let mut log = open(disk);
+    log.set_high_watermark(100);
+    assert!(read_all(&log) == bytes, "{case}");
+    assert_eq!(read(&log, 0, 1, ReadLimit::LastStable).unwrap().aborted.len(), 1, "{case}");
+    assert_eq!(log.reader().offset_for_timestamp(31, ReadLimit::End).unwrap().unwrap().offset, 31, "{case}");
+    assert_eq!(log.reader().max_timestamp(ReadLimit::End).unwrap().unwrap().offset, 99, "{case}");
+    log.flush().unwrap();
+    assert_eq!(open(disk).recovery(), odraz_log::Recovery::default(), "{case}");
+}
+
+#[test]
+fn every_file_but_the_segments_can_be_damaged_or_lost() {
+    let (bare, bytes) = stored();
+    for name in bare.list(Path::new(DIR)).unwrap().iter().filter(|name| !name.ends_with(".log")) {
+        let (disk, path) = (stored().0, Path::new(DIR).join(name));
+        disk.flip_byte(&path, 7).unwrap();
+        assert_whole(&disk, &bytes, name);
+        disk.remove_file(&path).unwrap();
+        assert_whole(&disk, &bytes, name);
+        bare.remove_file(&path).unwrap();
+    }
+    assert_whole(&bare, &bytes, "only segments");
+}
+
+#[test]
+fn any_damaged_byte_of_a_batch_is_reported_passed_and_repaired() {
+    let position =
+        (transactional(0, 7).len() + marker(2, 7, ControlType::Abort).len() + data(4).len()) as u64;
+    for byte in 0..70 {
+        let (disk, bytes) = stored();
+        disk.flip_byte(Path::new(FIRST_SEGMENT), position + byte).unwrap();
+        let mut log = open(&disk);
+        assert_eq!(read(&log, 0, usize::MAX, ReadLimit::End).unwrap().next_offset, 6, "byte {byte}");
+        let Err(LogError::Damaged(damage)) = read(&log, 6, 1, ReadLimit::End) else { panic!("byte {byte}") };
+        assert_eq!((damage.position, damage.first_offset, damage.next_good_offset), (position, 6, 8));
+        assert_eq!(read(&log, 8, usize::MAX, ReadLimit::End).unwrap().next_offset, 100);
+        assert!(matches!(log.repair(&damage, &data(8)), Err(LogError::RepairMismatch(_))));
+        log.repair(&damage, &bytes).unwrap();
+        assert!(log.reader().damage().is_none() && read_all(&log) == bytes);
+    }
+}
+
+#[test]
+fn a_missing_segment_is_damage_and_a_short_last_one_is_cut() {
+    let (disk, bytes) = stored();
+    let last = open(&disk).reader().segments().pop().unwrap();
+    let last_path = format!("{DIR}/{:020}.log", last.base_offset);
+    disk.open(Path::new(&last_path)).unwrap().set_len(last.size_bytes - 1).unwrap();
+    disk.remove_file(Path::new(FIRST_SEGMENT)).unwrap();
+    let mut log = open(&disk);
+    assert_eq!((log.offsets().end, log.recovery().lost_bytes), (98, data(98).len() as u64));
+    log.repair(&log.reader().damage().unwrap(), &bytes).unwrap();
+    log.append_copied(&data(98), 0).unwrap();
+    assert_whole(&disk, &bytes, "repaired");
+}
