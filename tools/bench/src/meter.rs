@@ -1,0 +1,110 @@
+//! Measures other processes: CPU time, wall time and memory.
+
+use std::time::{Duration, Instant};
+use std::{fs, thread};
+
+use anyhow::{Context, Result, ensure};
+use nix::time::{clock_getcpuclockid, clock_gettime};
+use nix::unistd::Pid;
+use odraz_testkit::DEADLINE;
+
+/// The share of a copy that is left out, because it holds the start-up.
+const SKIPPED_SHARE: f64 = 0.25;
+
+/// One run of one peer.
+#[derive(Debug, Clone, Copy)]
+pub struct Sample {
+    pub bytes: f64,
+    pub cpu: Duration,
+    pub elapsed: Duration,
+    pub peak_memory_bytes: u64,
+}
+
+/// The clocks of some processes at one moment.
+pub struct Reading<'a> {
+    pids: &'a [u32],
+    at: Instant,
+    cpu: Duration,
+}
+
+impl<'a> Reading<'a> {
+    /// A process's CPU clock counts user and system time of all its threads, ended ones too, in
+    /// nanoseconds. `/proc/PID/stat` would round it to 10 ms.
+    pub fn take(pids: &'a [u32]) -> Result<Self> {
+        let cpu = |&pid: &u32| -> Result<Duration> {
+            let time = clock_getcpuclockid(Pid::from_raw(pid.cast_signed())).and_then(clock_gettime);
+            Ok(time.with_context(|| format!("cannot read the CPU clock of process {pid}"))?.into())
+        };
+        Ok(Reading { pids, at: Instant::now(), cpu: pids.iter().map(cpu).sum::<Result<_>>()? })
+    }
+
+    /// What the processes have used since this reading, for `bytes` of work.
+    pub fn finish(self, bytes: f64) -> Result<Sample> {
+        let end = Reading::take(self.pids)?;
+        let peak_memory_bytes = self.pids.iter().map(peak_memory_bytes).sum::<Result<_>>()?;
+        Ok(Sample { bytes, cpu: end.cpu - self.cpu, elapsed: end.at - self.at, peak_memory_bytes })
+    }
+}
+
+fn peak_memory_bytes(pid: &u32) -> Result<u64> {
+    let kibibytes = proc_field(&format!("{pid}/status"), "VmHWM").context("a measured process has ended")?;
+    Ok(kibibytes.trim_end_matches(" kB").parse::<u64>()? * 1024)
+}
+
+/// The value of the first line `NAME: VALUE` in a file under `/proc`.
+pub fn proc_field(file: &str, name: &str) -> Result<String> {
+    let text = fs::read_to_string(format!("/proc/{file}"))?;
+    let found = text.lines().filter_map(|line| line.split_once(':')).find(|(key, _)| key.trim() == name);
+    Ok(found.with_context(|| format!("/proc/{file} has no {name}"))?.1.trim().to_owned())
+}
+
+/// Writes back what earlier runs left, so that the next one does not compete with it.
+pub fn settle_disk() -> Result<()> {
+    Ok(nix::unistd::syncfs(fs::File::open(std::env::temp_dir())?)?)
+}
+
+/// Measures the last three quarters of a copy of `total_bytes`. `progress` gives the share that is done.
+pub fn watch_copy(
+    pids: &[u32],
+    total_bytes: u64,
+    interval: Duration,
+    mut progress: impl FnMut() -> Result<f64>,
+) -> Result<Sample> {
+    let mut start = (progress()?, Reading::take(pids)?);
+    ensure!(start.0 < 0.5, "the copy was too quick to measure; raise --gigabytes");
+    let (mut latest, mut moved_at) = (start.0, Instant::now());
+    while latest < 1.0 {
+        thread::sleep(interval);
+        let share = progress()?;
+        if share <= SKIPPED_SHARE {
+            start = (share, Reading::take(pids)?);
+        }
+        if share > latest {
+            (latest, moved_at) = (share, Instant::now());
+        }
+        ensure!(moved_at.elapsed() < DEADLINE, "the copy has stopped at {:.1}%", latest * 100.0);
+    }
+    start.1.finish(total_bytes as f64 * (1.0 - start.0))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn watch(shares: &[f64]) -> Result<Sample> {
+        let mut shares = shares.iter();
+        watch_copy(&[std::process::id()], 1000, Duration::ZERO, || Ok(*shares.next().unwrap()))
+    }
+
+    #[test]
+    fn a_copy_is_measured_from_the_last_reading_in_its_first_quarter() {
+        let sample = watch(&[0.0, 0.0, 0.125, 0.5, 1.0]).unwrap();
+        assert_eq!(sample.bytes, 875.0);
+        assert!(sample.cpu > Duration::ZERO && sample.peak_memory_bytes > 0);
+    }
+
+    #[test]
+    fn a_copy_that_was_missed_gives_no_figure() {
+        assert!(watch(&[1.0]).unwrap_err().to_string().contains("raise --gigabytes"));
+    }
+}
