@@ -1,2 +1,65 @@
-//! The project's chores: tests, checks and benchmarks.
-fn main() {}
+//! The project's chores, run as `cargo xtask`.
+
+mod bench;
+mod checks;
+
+use std::path::Path;
+use std::process::{Command, ExitCode};
+
+const USAGE: &str = "Usage:
+  cargo xtask test [--full]     Run every check and test; --full adds the long matrices
+  cargo xtask bench [--dev] ... Run benchmarks; --dev skips optimization, --help lists the rest";
+
+type Outcome<T = ()> = Result<T, Box<dyn std::error::Error>>;
+
+fn main() -> ExitCode {
+    let args: Vec<String> = std::env::args().skip(1).collect();
+    let args: Vec<&str> = args.iter().map(String::as_str).collect();
+    let outcome = match args[..] {
+        ["test"] => checks::run_all(&[]),
+        ["test", "--full"] => checks::run_all(&["--include-ignored"]),
+        ["bench", ref rest @ ..] => bench::build_and_run(rest),
+        [] | ["-h" | "--help"] | ["test", "-h" | "--help"] => {
+            println!("{USAGE}");
+            Ok(())
+        }
+        _ => Err(format!("cannot understand `{}`\n{USAGE}", args.join(" ")).into()),
+    };
+    match outcome {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {error}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn workspace_root() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR")).ancestors().nth(2).expect("this crate is in tools/")
+}
+
+fn cargo(args: &str) -> Command {
+    let mut command = Command::new(std::env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
+    command.args(args.split(' '));
+    // `cargo run` describes this package in variables that build scripts watch. Passed on, they
+    // would make a build from here and one from a shell invalidate each other.
+    for (name, _) in std::env::vars_os() {
+        if name
+            .to_str()
+            .is_some_and(|name| name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_"))
+        {
+            command.env_remove(name);
+        }
+    }
+    command
+}
+
+/// Runs one step on this process's terminal.
+fn step(name: &str, command: &mut Command) -> Outcome {
+    eprintln!("==> {name}");
+    let program = command.get_program().to_string_lossy().into_owned();
+    let status = command
+        .status()
+        .map_err(|error| format!("cannot run `{program}` ({error}); scripts/setup installs the tools"))?;
+    if status.success() { Ok(()) } else { Err(format!("{name} failed ({status})").into()) }
+}
