@@ -1,1 +1,17 @@
 //! The node: listeners, request handlers and the tasks that drive the other crates.
+
+mod api;
+mod copy;
+mod data_dir;
+mod environment;
+mod http;
+mod metadata_store;
+mod metrics;
+mod mirror;
+mod net;
+mod node;
+mod replicas;
+mod server;
+mod workers;
+
+pub use server::{Server, StartError};

@@ -149,6 +149,16 @@ wire_struct! {
         source_bootstrap: String,
         source_cluster_id: String,
         topic_names: Vec<String>,
+        /// For each topic that is not stopped. It lets a further mirror notice a loop of any length.
+        upstreams: Vec<TopicUpstream> => tag(0),
+    }
+}
+
+wire_struct! {
+    pub struct TopicUpstream {
+        topic_name: String,
+        /// The clusters that the records pass on their way, nearest first.
+        cluster_ids: Vec<String>,
     }
 }
 

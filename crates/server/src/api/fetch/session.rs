@@ -1,0 +1,197 @@
+//! The partitions that one client fetches, and what it has been told about each.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use odraz_log::{Fetched, Offsets, ReadLimit};
+use odraz_wire::messages::fetch::{EpochEndOffset, FetchPartition, FetchTopic, ForgottenTopic};
+use odraz_wire::{ErrorCode, Uuid};
+use tokio::sync::Notify;
+
+use crate::api::offset_for_leader_epoch::epoch_end;
+use crate::replicas::{Replica, TopicRef, View};
+
+type Key = (Arc<str>, Uuid, i32);
+
+pub struct Session {
+    /// 0 for a fetch without a session.
+    pub id: i32,
+    pub wake: Arc<Notify>,
+    by_id: bool,
+    entries: Vec<Entry>,
+    positions: BTreeMap<Key, usize>,
+    /// Reading starts after the partition that was served last, so that none starves.
+    first_position: usize,
+    /// The view in which the entries' replicas were looked up.
+    resolved_in: std::sync::Weak<View>,
+}
+
+pub struct Entry {
+    pub topic: Arc<str>,
+    pub topic_id: Uuid,
+    pub by_id: bool,
+    pub wanted: FetchPartition,
+    /// The replica that wakes this session.
+    replica: Option<Arc<Replica>>,
+    /// The outcome of looking the replica up. `None` until that is done.
+    access: Option<ErrorCode>,
+    /// High watermark, last stable offset and log start.
+    told: Option<(i64, i64, i64)>,
+}
+
+pub enum Finding {
+    Idle(Offsets),
+    /// There may be batches to read.
+    Readable(Arc<Replica>),
+    /// With whether they are in the page cache.
+    Batches(Fetched, bool),
+    Diverged(Offsets, EpochEndOffset),
+    Error(ErrorCode),
+}
+
+impl Session {
+    pub fn new(id: i32, by_id: bool) -> Self {
+        let (wake, positions, resolved_in) = Default::default();
+        Self { id, wake, by_id, entries: Vec::new(), positions, first_position: 0, resolved_in }
+    }
+
+    pub fn len(&self) -> usize {
+        self.entries.len()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.entries.is_empty()
+    }
+
+    pub fn entry(&self, position: usize) -> &Entry {
+        &self.entries[position]
+    }
+
+    pub fn update(&mut self, topics: Vec<FetchTopic>, forgotten: Vec<ForgottenTopic>) {
+        for FetchTopic { topic, topic_id, partitions } in topics {
+            let topic: Arc<str> = topic.into();
+            for wanted in partitions {
+                let position = *self
+                    .positions
+                    .entry((topic.clone(), topic_id, wanted.partition))
+                    .or_insert(self.entries.len());
+                match self.entries.get_mut(position) {
+                    Some(entry) => {
+                        entry
+                            .access
+                            .take_if(|_| entry.wanted.current_leader_epoch != wanted.current_leader_epoch);
+                        entry.wanted = wanted;
+                    }
+                    None => {
+                        let (topic, by_id) = (topic.clone(), self.by_id);
+                        self.entries.push(Entry {
+                            topic,
+                            topic_id,
+                            by_id,
+                            wanted,
+                            replica: None,
+                            access: None,
+                            told: None,
+                        });
+                    }
+                }
+            }
+        }
+        let mut gone = BTreeSet::new();
+        for ForgottenTopic { topic, topic_id, partitions } in forgotten {
+            let topic: Arc<str> = topic.into();
+            gone.extend(partitions.into_iter().map(|index| (topic.clone(), topic_id, index)));
+        }
+        if !gone.is_empty() {
+            for entry in self.entries.extract_if(.., |entry| gone.contains(&entry.key())) {
+                entry.replica.inspect(|replica| replica.signal.unwatch(&self.wake));
+            }
+            self.positions = self.entries.iter().map(Entry::key).zip(0..).collect();
+        }
+    }
+
+    /// What there is to say, by position, in the order in which to read. Partitions with no news are left out.
+    pub fn survey(&mut self, view: &Arc<View>, limit: ReadLimit) -> Vec<(usize, Finding)> {
+        if self.resolved_in.as_ptr() != Arc::as_ptr(view) {
+            self.resolved_in = Arc::downgrade(view);
+            self.entries.iter_mut().for_each(|entry| entry.access = None);
+        }
+        let first = self.first_position.min(self.entries.len());
+        let mut findings = Vec::new();
+        for position in (first..self.entries.len()).chain(0..first) {
+            let entry = &mut self.entries[position];
+            match entry.examine(view, &self.wake, limit) {
+                Finding::Idle(offsets) if entry.told == Some(told(offsets)) => {}
+                finding => findings.push((position, finding)),
+            }
+        }
+        findings
+    }
+
+    /// Notes that a finding goes into the reply, and returns its entry. `None` if the client knows it already.
+    pub fn note_reply(&mut self, position: usize, finding: &Finding) -> Option<&Entry> {
+        let entry = &mut self.entries[position];
+        entry.told = match finding {
+            Finding::Idle(offsets) if entry.told == Some(told(*offsets)) => return None,
+            Finding::Idle(offsets) => Some(told(*offsets)),
+            Finding::Batches(fetched, _) => {
+                self.first_position = position + 1;
+                Some(told(fetched.offsets))
+            }
+            Finding::Readable(_) | Finding::Diverged(..) | Finding::Error(_) => None,
+        };
+        Some(entry)
+    }
+}
+
+fn told(offsets: Offsets) -> (i64, i64, i64) {
+    (offsets.high_watermark, offsets.last_stable, offsets.start)
+}
+
+impl Entry {
+    fn key(&self) -> Key {
+        (self.topic.clone(), self.topic_id, self.wanted.partition)
+    }
+
+    pub fn topic_ref(&self) -> TopicRef<'_> {
+        TopicRef::new(self.by_id, &self.topic, self.topic_id)
+    }
+
+    fn resolve(&mut self, view: &View, wake: &Arc<Notify>) -> ErrorCode {
+        match view.leader(self.topic_ref(), self.wanted.partition, self.wanted.current_leader_epoch) {
+            Ok(replica) if self.replica.as_ref().is_some_and(|known| Arc::ptr_eq(known, replica)) => {}
+            Ok(replica) => {
+                replica.signal.watch(wake);
+                self.replica = Some(replica.clone());
+            }
+            Err(code) => return code,
+        }
+        ErrorCode::NONE
+    }
+
+    fn examine(&mut self, view: &View, wake: &Arc<Notify>, limit: ReadLimit) -> Finding {
+        let access = self.access.unwrap_or_else(|| self.resolve(view, wake));
+        self.access = Some(access);
+        let Some(replica) = self.replica.as_ref().filter(|_| !access.is_error()) else {
+            return Finding::Error(access);
+        };
+        let (offsets, FetchPartition { fetch_offset, last_fetched_epoch, .. }) =
+            (replica.reader.offsets(), &self.wanted);
+        if *last_fetched_epoch >= 0 && *fetch_offset >= offsets.start {
+            match epoch_end(replica, *last_fetched_epoch) {
+                None => return Finding::Error(ErrorCode::OFFSET_OUT_OF_RANGE),
+                Some((epoch, end_offset)) if epoch < *last_fetched_epoch || end_offset < *fetch_offset => {
+                    return Finding::Diverged(offsets, EpochEndOffset { epoch, end_offset });
+                }
+                Some(_) => {}
+            }
+        }
+        if !(offsets.start..=offsets.end).contains(fetch_offset) {
+            Finding::Error(ErrorCode::OFFSET_OUT_OF_RANGE)
+        } else if *fetch_offset < offsets.limit(limit) {
+            Finding::Readable(replica.clone())
+        } else {
+            Finding::Idle(offsets)
+        }
+    }
+}

@@ -1,0 +1,106 @@
+//! Metadata.
+
+use std::collections::BTreeSet;
+
+use odraz_metadata::topics::is_internal;
+use odraz_metadata::{BrokerRecord, Endpoint, Image, NO_LEADER, Topic};
+use odraz_settings::validate_name;
+use odraz_wire::ErrorCode;
+use odraz_wire::messages::metadata::*;
+
+use super::Call;
+use crate::replicas::{TopicRef, View};
+
+/// The ACL operations that apply to a topic and to the cluster, as bit sets. Without an authorizer all are allowed.
+pub const TOPIC_OPERATIONS: i32 = 0b1101_1111_1000;
+pub const CLUSTER_OPERATIONS: i32 = 0b1_1111_1010_0000;
+
+pub async fn handle(call: &Call<'_>, request: MetadataRequest) -> MetadataResponse {
+    let view = call.node.view();
+    let mut topics: Vec<MetadataResponseTopic> =
+        match request.topics.filter(|topics| call.version > 0 || !topics.is_empty()) {
+            None => view.image.topics_by_name().map(|topic| describe(topic)).collect(),
+            Some(mut wanted) => {
+                let mut seen = BTreeSet::new();
+                wanted.retain(|topic| seen.insert((topic.topic_id, topic.name.clone())));
+                wanted.into_iter().map(|topic| look_up(&view, topic)).collect()
+            }
+        };
+    if request.include_topic_authorized_operations {
+        topics.iter_mut().for_each(|topic| topic.topic_authorized_operations = TOPIC_OPERATIONS);
+    }
+    let broker = |(broker, endpoint): (&BrokerRecord, &Endpoint)| MetadataResponseBroker {
+        node_id: broker.id,
+        host: endpoint.host.clone(),
+        port: endpoint.port.into(),
+        rack: broker.rack.clone(),
+    };
+    MetadataResponse {
+        brokers: reachable_brokers(&view.image, call).map(broker).collect(),
+        cluster_id: Some(view.image.cluster.cluster_id.to_string()),
+        // Every node takes admin calls.
+        controller_id: call.node.id(),
+        topics,
+        cluster_authorized_operations: if request.include_cluster_authorized_operations {
+            CLUSTER_OPERATIONS
+        } else {
+            i32::MIN
+        },
+        ..Default::default()
+    }
+}
+
+/// The brokers, each with its address for the listener that the caller uses.
+pub fn reachable_brokers<'a>(
+    image: &'a Image,
+    call: &'a Call<'_>,
+) -> impl Iterator<Item = (&'a BrokerRecord, &'a Endpoint)> {
+    image.brokers.values().filter_map(|broker| {
+        Some((broker, broker.endpoints.iter().find(|endpoint| endpoint.listener == call.peer.listener)?))
+    })
+}
+
+/// Why there is no topic of this name.
+pub fn absence(name: &str) -> ErrorCode {
+    match validate_name("topic", name) {
+        Ok(()) => ErrorCode::UNKNOWN_TOPIC_OR_PARTITION,
+        Err(_) => ErrorCode::INVALID_TOPIC_EXCEPTION,
+    }
+}
+
+fn look_up(view: &View, wanted: MetadataRequestTopic) -> MetadataResponseTopic {
+    let MetadataRequestTopic { topic_id, name } = wanted;
+    let by_id = !topic_id.is_zero();
+    match view.topic(TopicRef::new(by_id, name.as_deref().unwrap_or_default(), topic_id)) {
+        Ok(topic) => describe(topic),
+        Err(error_code) if by_id => MetadataResponseTopic { error_code, topic_id, ..Default::default() },
+        Err(_) => MetadataResponseTopic {
+            error_code: absence(name.as_deref().unwrap_or_default()),
+            name,
+            ..Default::default()
+        },
+    }
+}
+
+fn describe(topic: &Topic) -> MetadataResponseTopic {
+    let partitions = topic.partitions.iter().map(|partition| MetadataResponsePartition {
+        error_code: if partition.leader == NO_LEADER {
+            ErrorCode::LEADER_NOT_AVAILABLE
+        } else {
+            ErrorCode::NONE
+        },
+        partition_index: partition.index,
+        leader_id: partition.leader,
+        leader_epoch: partition.leader_epoch.0,
+        replica_nodes: partition.replicas.clone(),
+        isr_nodes: partition.isr.clone(),
+        offline_replicas: Vec::new(),
+    });
+    MetadataResponseTopic {
+        name: Some(topic.name().to_owned()),
+        topic_id: topic.record.id,
+        is_internal: is_internal(topic.name()),
+        partitions: partitions.collect(),
+        ..Default::default()
+    }
+}

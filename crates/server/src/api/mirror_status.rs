@@ -1,0 +1,130 @@
+//! The mirror RPCs that only read.
+
+use odraz_metadata::mirrors::parse_patterns;
+use odraz_metadata::{Mirror, Topic};
+use odraz_wire::ApiError;
+use odraz_wire::mirror::*;
+
+use super::Call;
+use crate::mirror;
+use crate::replicas::View;
+
+/// CREATE, DELETE, ALTER, DESCRIBE and the two config operations, as a bit set.
+const MIRROR_OPERATIONS: i32 = 0b1101_1110_0000;
+
+fn passes(filter: &Option<Vec<String>>, value: &str) -> bool {
+    filter.as_ref().is_none_or(|allowed| allowed.iter().any(|item| item == value))
+}
+
+fn bootstrap(mirror: &Mirror) -> String {
+    mirror.record.configs.0.get("bootstrap.servers").cloned().unwrap_or_default()
+}
+
+pub async fn list(call: &Call<'_>, request: ListClusterMirrorsRequest) -> ListClusterMirrorsResponse {
+    let image = &call.node.view().image;
+    let mirrors = image.mirrors.iter().filter(|(name, _)| passes(&request.mirror_name_filter, name)).map(
+        |(name, mirror)| {
+            let in_state = |topic: &Topic| {
+                topic
+                    .record
+                    .link
+                    .as_ref()
+                    .is_some_and(|link| passes(&request.desired_state_filter, link.desired.name()))
+            };
+            let upstream = |topic: &Topic| {
+                Some(TopicUpstream {
+                    topic_name: topic.name().to_owned(),
+                    cluster_ids: topic.active_link()?.upstream_cluster_ids.clone(),
+                })
+            };
+            ListedMirror {
+                mirror_name: name.clone(),
+                source_bootstrap: bootstrap(mirror),
+                source_cluster_id: mirror.record.source_cluster_id.clone().unwrap_or_default(),
+                topic_names: image
+                    .topics_of(name)
+                    .filter(|topic| in_state(topic))
+                    .map(|topic| topic.name().to_owned())
+                    .collect(),
+                upstreams: image.topics_of(name).filter_map(|topic| upstream(topic)).collect(),
+            }
+        },
+    );
+    let mirrors =
+        mirrors.filter(|mirror| passes(&request.source_cluster_id_filter, &mirror.source_cluster_id));
+    ListClusterMirrorsResponse { mirrors: mirrors.collect(), ..Default::default() }
+}
+
+pub async fn describe(
+    call: &Call<'_>,
+    request: DescribeClusterMirrorsRequest,
+) -> DescribeClusterMirrorsResponse {
+    let view = call.node.view();
+    let mut names =
+        request.mirror_names.clone().unwrap_or_else(|| view.image.mirrors.keys().cloned().collect());
+    names.sort();
+    names.dedup();
+    let mirrors = names.into_iter().map(|mirror_name| match view.image.mirror(&mirror_name) {
+        Ok(mirror) => DescribedMirror {
+            source_bootstrap: Some(bootstrap(mirror)),
+            source_cluster_id: mirror.record.source_cluster_id.clone(),
+            authorized_operations: if request.include_authorized_operations {
+                MIRROR_OPERATIONS
+            } else {
+                i32::MIN
+            },
+            topics: view
+                .image
+                .topics_of(&mirror_name)
+                .filter_map(|topic| describe_topic(call, &view, topic, &request))
+                .collect(),
+            syncs: mirror::describe_syncs(call.node, &mirror_name),
+            mirror_name,
+            ..Default::default()
+        },
+        Err(error) => DescribedMirror {
+            error_code: error.code,
+            error_message: Some(error.message),
+            mirror_name,
+            ..Default::default()
+        },
+    });
+    DescribeClusterMirrorsResponse { mirrors: mirrors.collect(), ..Default::default() }
+}
+
+fn describe_topic(
+    call: &Call<'_>,
+    view: &View,
+    topic: &Topic,
+    request: &DescribeClusterMirrorsRequest,
+) -> Option<DescribedTopic> {
+    let wanted = match &request.topics {
+        Some(filters) => filters.iter().find(|filter| filter.topic_name == topic.name())?.partitions.as_ref(),
+        None => None,
+    };
+    let partitions = topic
+        .partitions
+        .iter()
+        .filter(|partition| wanted.is_none_or(|indexes| indexes.contains(&partition.index)));
+    let partitions =
+        partitions.map(|partition| mirror::describe_partition(call.node, view, partition)).collect();
+    Some(DescribedTopic { topic_name: topic.name().to_owned(), partitions })
+}
+
+pub async fn read_source_offsets(
+    call: &Call<'_>,
+    request: ReadSourceOffsetsRequest,
+) -> ReadSourceOffsetsResponse {
+    let ends = async {
+        let chosen = request.topic_patterns.as_deref().map(parse_patterns).transpose()?;
+        mirror::source_ends(call.node, &request.mirror_name, chosen.as_ref()).await
+    };
+    let ends = ends.await;
+    let (error_code, error_message) = ApiError::fields(&ends);
+    ReadSourceOffsetsResponse {
+        error_code,
+        error_message,
+        partitions: ends.unwrap_or_default(),
+        ..Default::default()
+    }
+}

@@ -1,0 +1,124 @@
+//! The APIs that a node serves: one table, and one file for each handler.
+
+mod alter_configs;
+mod answer;
+mod api_versions;
+mod describe_cluster;
+mod describe_configs;
+mod describe_topic_partitions;
+mod fetch;
+mod list_offsets;
+mod metadata;
+mod mirror_admin;
+mod mirror_status;
+mod offset_for_leader_epoch;
+mod produce;
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use odraz_wire::frame::{self, RequestHeader};
+use odraz_wire::messages::*;
+use odraz_wire::mirror::*;
+use odraz_wire::{Api, DecodeError, Request};
+
+use crate::node::Node;
+use answer::Answer;
+pub use answer::Outcome;
+pub use describe_configs::TOPIC_RESOURCE_TYPE;
+pub use fetch::FetchSessions;
+
+/// The other end of a connection.
+pub struct Peer {
+    pub node: Arc<Node>,
+    /// The name of the listener that it came in on.
+    pub listener: String,
+    pub address: SocketAddr,
+}
+
+/// What a handler knows besides the request's body.
+pub struct Call<'a> {
+    pub node: &'a Arc<Node>,
+    pub peer: &'a Peer,
+    pub version: i16,
+    pub client_id: &'a str,
+}
+
+/// Kafka has no reply for these. It closes the connection.
+#[derive(Debug, thiserror::Error)]
+pub enum BadRequest {
+    #[error("its request header is malformed: {0}")]
+    Header(DecodeError),
+    #[error("its {api} request of version {version} is malformed: {cause}")]
+    Body { api: &'static str, version: i16, cause: DecodeError },
+    #[error("it sent API key {0}, which this node does not serve")]
+    UnknownApi(i16),
+    #[error(
+        "it sent {} version {version}, and this node serves {} to {}; clients from Kafka 2.1 on work, with \
+         message format 2", .api.name, .api.min_version, .api.max_version
+    )]
+    UnsupportedVersion { api: Api, version: i16 },
+}
+
+macro_rules! apis {
+    ($($request:ident $min:literal..=$max:literal => $handler:path,)*) => {
+        /// Each API with the versions that are served.
+        const SERVED: &[Api] = &[$(Api { min_version: $min, max_version: $max, ..$request::API },)*];
+
+        async fn route(call: &Call<'_>, header: &RequestHeader, body: Bytes) -> Result<Outcome, BadRequest> {
+            $(if header.api_key == $request::API.key {
+                // Boxed, or each connection would hold room for the largest handler.
+                let answer = Box::pin($handler(call, decode::<$request>(body, header.version)?)).await;
+                return Ok(Answer::from(answer).encode::<$request>(header.version, header.correlation_id));
+            })*
+            Err(BadRequest::UnknownApi(header.api_key))
+        }
+    };
+}
+
+apis! {
+    ProduceRequest 3..=13 => produce::handle,
+    FetchRequest 4..=18 => fetch::handle,
+    ListOffsetsRequest 1..=11 => list_offsets::handle,
+    MetadataRequest 0..=13 => metadata::handle,
+    ApiVersionsRequest 0..=4 => api_versions::handle,
+    OffsetForLeaderEpochRequest 2..=4 => offset_for_leader_epoch::handle,
+    DescribeConfigsRequest 1..=4 => describe_configs::handle,
+    IncrementalAlterConfigsRequest 0..=1 => alter_configs::incremental,
+    DescribeClusterRequest 0..=2 => describe_cluster::handle,
+    DescribeTopicPartitionsRequest 0..=0 => describe_topic_partitions::handle,
+    CreateClusterMirrorRequest 0..=0 => mirror_admin::create,
+    StartMirrorTopicsRequest 0..=0 => mirror_admin::start,
+    PauseMirrorTopicsRequest 0..=0 => mirror_admin::pause,
+    ResumeMirrorTopicsRequest 0..=0 => mirror_admin::resume,
+    RecoverMirrorTopicsRequest 0..=0 => mirror_admin::recover,
+    ListClusterMirrorsRequest 0..=0 => mirror_status::list,
+    DescribeClusterMirrorsRequest 0..=0 => mirror_status::describe,
+    ReadSourceOffsetsRequest 0..=0 => mirror_status::read_source_offsets,
+}
+
+pub async fn dispatch(peer: &Peer, frame: Bytes) -> Result<Outcome, BadRequest> {
+    let (header, body) = RequestHeader::decode(frame).map_err(BadRequest::Header)?;
+    let version = header.version;
+    let api =
+        *SERVED.iter().find(|api| api.key == header.api_key).ok_or(BadRequest::UnknownApi(header.api_key))?;
+    if !(api.min_version..=api.max_version).contains(&version) {
+        if api.key == ApiVersionsRequest::API.key {
+            return Ok(Answer::from(api_versions::unsupported(&api))
+                .encode::<ApiVersionsRequest>(0, header.correlation_id));
+        }
+        return Err(BadRequest::UnsupportedVersion { api, version });
+    }
+    let call =
+        Call { node: &peer.node, peer, version, client_id: header.client_id.as_deref().unwrap_or_default() };
+    route(&call, &header, body).await
+}
+
+fn decode<R: Request>(body: Bytes, version: i16) -> Result<R, BadRequest> {
+    frame::decode_request(body, version).map_err(|cause| BadRequest::Body {
+        api: R::API.name,
+        version,
+        cause,
+    })
+}

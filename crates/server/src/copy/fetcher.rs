@@ -1,0 +1,295 @@
+//! The fetch loop: one connection to one broker, for all the partitions assigned to it.
+//!
+//! The next fetch goes out while the last reply is being checked and written. A partition that meets any setback
+//! leaves the session and loses its cursor; it comes back later through `prepare`, from its log's real end.
+
+use std::collections::BTreeMap;
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::future::BoxFuture;
+use odraz_client::{ClientError, Connection};
+use odraz_metadata::progress::Event;
+use odraz_metadata::{LocalEpoch, PartitionId};
+use odraz_replica::{Contact, Cursor, FetchSession, RemotePartition, Step};
+use odraz_wire::Uuid;
+use odraz_wire::messages::fetch::{FetchRequest, FetchResponse, PartitionData};
+use tokio::sync::watch;
+
+use super::setback::Setback;
+use super::write::{Write, WriteOutcome};
+use crate::mirror::Source;
+use crate::node::Node;
+use crate::replicas::Replica;
+
+pub(super) const LAST_VERSION_WITH_NAMES: i16 = 12;
+/// How long past its long poll a reply may be before the lag counts as unknown.
+const PATIENCE: Duration = Duration::from_secs(4);
+
+#[derive(Clone)]
+pub struct Assignment {
+    pub replica: Arc<Replica>,
+    pub remote: RemotePartition,
+    /// The other side's leader epoch, or -1 if it is not known reliably.
+    pub remote_epoch: i32,
+    pub local_epoch: LocalEpoch,
+}
+
+impl PartialEq for Assignment {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.replica, &other.replica)
+            && (&self.remote, self.remote_epoch, self.local_epoch)
+                == (&other.remote, other.remote_epoch, other.local_epoch)
+    }
+}
+
+pub type Assignments = BTreeMap<PartitionId, Assignment>;
+
+pub(super) struct Fetcher {
+    pub node: Arc<Node>,
+    pub source: Arc<Source>,
+    broker: i32,
+    updates: watch::Receiver<Assignments>,
+    pub assignments: Assignments,
+    /// The local ID of each assigned topic, by the name or the ID that replies use.
+    by_name: BTreeMap<Arc<str>, Uuid>,
+    by_id: BTreeMap<Uuid, Uuid>,
+    /// Each assigned partition has a cursor and is in the session, or waits until a time.
+    pub cursors: BTreeMap<PartitionId, Cursor>,
+    pub waiting: BTreeMap<PartitionId, i64>,
+    pub session: FetchSession,
+    pub version: i16,
+    pub contact: Arc<Contact>,
+    writing: Option<BoxFuture<'static, Vec<WriteOutcome>>>,
+    /// To be stored in the metadata before the next fetch.
+    pub events: Vec<(PartitionId, Event)>,
+}
+
+/// Runs until it is dropped.
+pub async fn run_fetcher(
+    node: Arc<Node>,
+    source: Arc<Source>,
+    broker: i32,
+    mut updates: watch::Receiver<Assignments>,
+) {
+    updates.mark_changed();
+    let patience_ms = (source.settings.fetch_wait_max + PATIENCE).as_millis() as i64;
+    let mut fetcher = Fetcher {
+        node,
+        source,
+        broker,
+        updates,
+        assignments: Assignments::new(),
+        by_name: BTreeMap::new(),
+        by_id: BTreeMap::new(),
+        cursors: BTreeMap::new(),
+        waiting: BTreeMap::new(),
+        session: FetchSession::default(),
+        version: 0,
+        contact: Arc::new(Contact::new(patience_ms)),
+        writing: None,
+        events: Vec::new(),
+    };
+    loop {
+        fetcher.rest_until_due().await;
+        let Err(error) = fetcher.run_connection().await;
+        fetcher.lose_connection(&error).await;
+    }
+}
+
+impl Fetcher {
+    async fn run_connection(&mut self) -> Result<Infallible, ClientError> {
+        let mut connection = self.source.cluster.connect_broker(self.broker).await?;
+        loop {
+            self.take_assignments();
+            self.choose_version(&connection)?;
+            self.prepare_due(&mut connection).await?;
+            self.store_events().await;
+            if self.session.is_empty() {
+                self.finish_writing().await;
+                self.rest_until_due().await;
+                continue;
+            }
+            let settings = &self.source.settings;
+            let wait =
+                self.until_due().map_or(settings.fetch_wait_max, |until| until.min(settings.fetch_wait_max));
+            let request = self.session.next_request(FetchRequest {
+                max_wait_ms: wait.as_millis() as i32,
+                min_bytes: settings.fetch_min_bytes,
+                max_bytes: settings.fetch_response_max_bytes,
+                ..Default::default()
+            });
+            let response = connection.call_at(&request, self.version, wait).await?;
+            self.finish_writing().await;
+            self.take_response(response, &mut connection).await?;
+        }
+    }
+
+    fn take_assignments(&mut self) {
+        if !self.updates.has_changed().unwrap_or(false) {
+            return;
+        }
+        let new = self.updates.borrow_and_update().clone();
+        let old = self.assignments.clone();
+        for (id, _) in old.iter().filter(|(id, assignment)| new.get(id) != Some(assignment)) {
+            self.withdraw(*id);
+            self.waiting.remove(id);
+        }
+        self.waiting.extend(
+            new.iter().filter(|(id, assignment)| old.get(id) != Some(assignment)).map(|(id, _)| (*id, 0)),
+        );
+        self.by_name =
+            new.iter().map(|(id, assignment)| (assignment.remote.topic.clone(), id.topic_id)).collect();
+        self.by_id = new.iter().map(|(id, assignment)| (assignment.remote.topic_id, id.topic_id)).collect();
+        self.assignments = new;
+    }
+
+    fn choose_version(&mut self, connection: &Connection) -> Result<(), ClientError> {
+        let highest = connection.version::<FetchRequest>()?;
+        let version =
+            if self.by_id.contains_key(&Uuid::ZERO) { highest.min(LAST_VERSION_WITH_NAMES) } else { highest };
+        if std::mem::replace(&mut self.version, version) != version {
+            self.session.restart();
+        }
+        Ok(())
+    }
+
+    /// Takes a partition out of the session.
+    pub(super) fn withdraw(&mut self, id: PartitionId) {
+        self.cursors.remove(&id);
+        if let Some(Assignment { replica, remote, .. }) = self.assignments.get(&id) {
+            self.session.remove(remote);
+            replica.copy_status.lock().leave(&self.contact, replica.reader.offsets().end);
+        }
+    }
+
+    /// Puts the cursor's position into the next request.
+    pub(super) fn request_next(&mut self, id: PartitionId) {
+        if let (Some(Assignment { remote, .. }), Some(cursor)) =
+            (self.assignments.get(&id), self.cursors.get(&id))
+        {
+            self.session
+                .set(remote, cursor.position(remote.index, self.source.settings.fetch_partition_max_bytes));
+        }
+    }
+
+    fn until_due(&self) -> Option<Duration> {
+        let due_ms = self.waiting.values().min()?;
+        Some(Duration::from_millis((due_ms - self.node.env.uptime_ms()).max(0) as u64))
+    }
+
+    async fn rest_until_due(&mut self) {
+        loop {
+            self.take_assignments();
+            let pause = self.until_due().unwrap_or(Duration::MAX);
+            if pause.is_zero() {
+                return;
+            }
+            if let Ok(Ok(())) = tokio::time::timeout(pause, self.updates.changed()).await {
+                self.updates.mark_changed();
+            }
+        }
+    }
+
+    async fn finish_writing(&mut self) {
+        let Some(writing) = self.writing.take() else { return };
+        for (id, setback) in writing.await.into_iter().flatten() {
+            // A write that was queued behind a failed one has nothing to add.
+            if self.cursors.contains_key(&id) {
+                self.set_back(id, setback);
+            }
+        }
+    }
+
+    async fn take_response(
+        &mut self,
+        response: FetchResponse,
+        connection: &mut Connection,
+    ) -> Result<(), ClientError> {
+        if !self.session.accept(&response) {
+            // Usually the broker has just dropped the session. If it persists, this must not spin.
+            let error = response.error_code;
+            self.source.refresh_leaders();
+            for id in self.cursors.keys().copied().collect::<Vec<_>>() {
+                self.set_back(id, Setback::Refused(error));
+            }
+            return Ok(());
+        }
+        let throttle = Duration::from_millis(response.throttle_time_ms.max(0) as u64);
+        if response.responses.is_empty() && !throttle.is_zero() {
+            tokio::time::sleep(throttle.min(self.source.settings.client.request_timeout)).await;
+            return Ok(());
+        }
+        let previous_reply_ms = self.contact.replied(self.node.env.uptime_ms());
+        let (mut writes, mut puzzles) = (Vec::new(), Vec::new());
+        for topic in response.responses {
+            let known = if topic.topic_id.is_zero() {
+                self.by_name.get(&*topic.topic)
+            } else {
+                self.by_id.get(&topic.topic_id)
+            };
+            let Some(&topic_id) = known else { continue };
+            for data in topic.partitions {
+                let id = PartitionId { topic_id, index: data.partition_index };
+                match self.take_partition(id, data, previous_reply_ms) {
+                    Ok(write) => writes.extend(write),
+                    Err(step) => puzzles.push((id, step)),
+                }
+                self.request_next(id);
+            }
+        }
+        let node = self.node.clone();
+        self.writing =
+            Some(Box::pin(self.node.workers.each_in_order(writes, move |write: Write| write.run(&node))));
+        if !puzzles.is_empty() {
+            self.investigate(puzzles, connection).await?;
+        }
+        Ok(())
+    }
+
+    /// The write for one partition's reply, with its lane. A step that needs more than that comes back as `Err`.
+    fn take_partition(
+        &mut self,
+        id: PartitionId,
+        data: PartitionData,
+        previous_reply_ms: i64,
+    ) -> Result<Option<(usize, Write)>, Step> {
+        let (Some(assignment), Some(cursor)) = (self.assignments.get(&id), self.cursors.get_mut(&id)) else {
+            return Ok(None);
+        };
+        let (source_start, source_end) = (data.log_start_offset, data.high_watermark);
+        let copied = match cursor.advance(data) {
+            Step::Append(copied) => copied,
+            step => return Err(step),
+        };
+        if !assignment.local_epoch.covers(copied.highest_epoch) {
+            self.events.push((id, Event::SawSourceEpoch(copied.highest_epoch)));
+            self.set_back(id, Setback::Again);
+            return Ok(None);
+        }
+        let (replica, local_epoch) = (assignment.replica.clone(), assignment.local_epoch);
+        if copied.has_gaps {
+            self.events.extend(
+                super::write::doubt_about_gaps(&replica, &self.node).map(|doubt| (id, Event::Doubt(doubt))),
+            );
+        }
+        let contact = self.contact.clone();
+        Ok(Some((
+            replica.lane,
+            Write { replica, local_epoch, copied, source_start, source_end, contact, previous_reply_ms },
+        )))
+    }
+
+    async fn lose_connection(&mut self, error: &ClientError) {
+        self.finish_writing().await;
+        self.take_assignments();
+        self.source.refresh_leaders();
+        self.source.note_trouble(&error.to_string());
+        for id in self.assignments.keys().copied().collect::<Vec<_>>() {
+            self.set_back(id, Setback::of_connection(error, &self.source.name));
+        }
+        self.session = FetchSession::default();
+        self.store_events().await;
+    }
+}

@@ -1,0 +1,112 @@
+//! What can stop one partition's copy, and what follows from each.
+
+use odraz_client::ClientError;
+use odraz_metadata::PartitionId;
+use odraz_metadata::progress::Event;
+use odraz_replica::{Divergence, backoff_ms};
+use odraz_wire::ErrorCode;
+use tracing::warn;
+
+use super::fetcher::Fetcher;
+use crate::mirror::wrong_cluster;
+use crate::replicas::Replica;
+
+/// How long a partition waits for the metadata change that will take it away or bring it back.
+const METADATA_WAIT_MS: i64 = 500;
+
+pub(super) enum Setback {
+    /// Nothing is wrong, but the partition must start over from its log.
+    Again,
+    Refused(ErrorCode),
+    /// Retried for ever, and shown meanwhile.
+    Trouble(String),
+    /// As `Trouble`, but it concerns the whole connection and is logged once for that.
+    Unreachable(String),
+    Diverged(Divergence),
+    /// Needs a person.
+    Fatal(String),
+}
+
+impl Setback {
+    pub fn of_connection(error: &ClientError, mirror: &str) -> Self {
+        wrong_cluster(error, mirror).map_or_else(|| Self::Unreachable(error.to_string()), Self::Fatal)
+    }
+}
+
+/// A source's error code, with what it usually means.
+pub fn explain(code: ErrorCode, topic: &str, right: &str) -> String {
+    match code {
+        ErrorCode::TOPIC_AUTHORIZATION_FAILED => {
+            format!(
+                "the source denies authorization ({code}); grant the mirror's principal {right} on topic {topic}"
+            )
+        }
+        ErrorCode::LEADER_NOT_AVAILABLE => format!("the source has no leader for it now ({code})"),
+        _ => format!("the source answered {code}"),
+    }
+}
+
+/// Shows a problem in the partition's status. Returns the number of failures in a row, and whether it is a new one.
+pub fn note_problem(replica: &Replica, problem: &str) -> (u32, bool) {
+    replica.copy_status.lock().fail(problem, replica.reader.offsets().end)
+}
+
+impl Fetcher {
+    pub(super) fn set_back(&mut self, id: PartitionId, setback: Setback) {
+        self.withdraw(id);
+        let Some(replica) = self.assignments.get(&id).map(|assignment| assignment.replica.clone()) else {
+            return;
+        };
+        let retry = |problem: &str, log: bool| {
+            let (failures, is_new) = note_problem(&replica, problem);
+            if is_new && log {
+                warn!("{replica}: {problem}; retrying");
+            }
+            let max_ms = self.source.settings.fetch_backoff_max.as_millis() as u64;
+            backoff_ms(failures, max_ms, self.node.env.random()) as i64
+        };
+        let delay_ms = match setback {
+            Setback::Again => 10,
+            Setback::Refused(code) => {
+                self.source.refresh_leaders();
+                retry(&explain(code, &replica.topic, "READ"), !code.is_retriable())
+            }
+            Setback::Trouble(problem) => retry(&problem, true),
+            Setback::Unreachable(problem) => retry(&problem, false),
+            Setback::Diverged(divergence) => {
+                let (mirror, topic) = (&self.source.name, &replica.topic);
+                let cause = format!(
+                    "the source's log has diverged from the copy: {divergence}. An unclean election, a lost disk or a \
+                     recreated topic does that. The copy is kept as it is; once the source has those records again, \
+                     run `odraz mirror recover {mirror} --topics {topic}`"
+                );
+                return self.set_back(id, Setback::Fatal(cause));
+            }
+            Setback::Fatal(cause) => {
+                self.events.push((id, Event::Failed(cause)));
+                METADATA_WAIT_MS
+            }
+        };
+        self.waiting.insert(id, self.node.env.uptime_ms() + delay_ms);
+    }
+
+    /// Stores the events so far. A partition whose event did not count starts over, and will meet it again.
+    pub(super) async fn store_events(&mut self) {
+        if self.events.is_empty() {
+            return;
+        }
+        let events = std::mem::take(&mut self.events).into_iter();
+        let reports: Vec<_> = events
+            .filter_map(|(id, event)| Some(self.assignments.get(&id)?.replica.role().report(event)))
+            .collect();
+        let stored = self.node.report(&reports).await;
+        for (position, report) in reports.iter().enumerate() {
+            match &stored {
+                Ok(counted) if counted[position] => {}
+                Ok(_) => self.set_back(report.partition, Setback::Again),
+                Err(error) => self
+                    .set_back(report.partition, Setback::Trouble(format!("cannot store its state: {error}"))),
+            }
+        }
+    }
+}

@@ -1,0 +1,146 @@
+//! The part of copying that runs on the disk threads.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+
+use odraz_log::{Log, LogError};
+use odraz_metadata::{LocalEpoch, PartitionId};
+use odraz_records::batches;
+use odraz_replica::{Contact, Copied};
+use tracing::info;
+
+use super::fetcher::Assignment;
+use super::setback::Setback;
+use crate::node::Node;
+use crate::replicas::{Replica, Role, WriteError};
+
+/// The partition's setback, if it met one.
+pub(super) type WriteOutcome = Option<(PartitionId, Setback)>;
+
+/// What one reply said about one partition.
+pub(super) struct Write {
+    pub replica: Arc<Replica>,
+    pub local_epoch: LocalEpoch,
+    pub copied: Copied,
+    pub source_start: i64,
+    pub source_end: i64,
+    pub contact: Arc<Contact>,
+    pub previous_reply_ms: i64,
+}
+
+impl Write {
+    pub fn run(self, node: &Node) -> WriteOutcome {
+        let replica = &self.replica;
+        let result = replica.write(|log, role| {
+            check_fence(role, self.local_epoch)?;
+            if log.offsets().end != self.copied.after_offset {
+                return Err(WriteError::Fenced);
+            }
+            self.append(log, node.env.wall_ms())?;
+            self.follow_start(log, role, node)?;
+            let ends = (self.copied.after_offset, log.offsets().end);
+            let mut status = replica.copy_status.lock();
+            Ok(status.observe(&self.contact, self.source_end, ends, self.previous_reply_ms))
+        });
+        if let Ok(Some(problem)) = &result {
+            info!("{replica} is being copied again, after: {problem}");
+        }
+        setback_of(replica, result.err()?)
+    }
+
+    fn append(&self, log: &mut Log, now_ms: i64) -> Result<(), LogError> {
+        let bytes = &self.copied.batches;
+        let (appended, result) = match log.append_copied(bytes, now_ms) {
+            // The batches before a bad one are still worth having.
+            Err(error @ LogError::Batch(_)) => {
+                let good = batches(bytes).map_while(Result::ok).take_while(|batch| batch.check_crc().is_ok());
+                (log.append_copied(&bytes[..good.map(|batch| batch.bytes.len()).sum()], now_ms)?, Err(error))
+            }
+            other => (other?, Ok(())),
+        };
+        self.replica.counters.copied_bytes.fetch_add(appended.bytes as u64, Ordering::Relaxed);
+        self.replica.counters.copied_records.fetch_add(appended.records, Ordering::Relaxed);
+        result
+    }
+
+    fn follow_start(&self, log: &mut Log, role: &Role, node: &Node) -> Result<(), LogError> {
+        let start = self.source_start.min(log.offsets().end);
+        match role.rules.follow_start_delay_ms.filter(|_| start > log.offsets().start) {
+            Some(0) => log.advance_start(start)?,
+            Some(delay_ms) => self.replica.delayed_starts.lock().push(start, delay_ms, node.env.uptime_ms()),
+            None => {}
+        }
+        Ok(())
+    }
+}
+
+/// A move of the log's end past offsets that are not copied.
+#[derive(Clone, Copy)]
+pub(super) enum Jump {
+    ToStart(i64),
+    AfterSourceStart(i64),
+    PastOldFormat(i64),
+}
+
+impl Jump {
+    pub fn offset(self) -> i64 {
+        let (Self::ToStart(offset) | Self::AfterSourceStart(offset) | Self::PastOldFormat(offset)) = self;
+        offset
+    }
+
+    pub fn cause(self) -> &'static str {
+        match self {
+            Self::ToStart(_) => "the mirror starts after them",
+            Self::AfterSourceStart(_) => "the source has deleted them",
+            Self::PastOldFormat(_) => "they are in an old message format",
+        }
+    }
+}
+
+pub(super) fn jump(assignment: &Assignment, jump: Jump) -> WriteOutcome {
+    let result = assignment.replica.write(|log, role| {
+        check_fence(role, assignment.local_epoch)?;
+        let follows_at_once =
+            matches!(jump, Jump::AfterSourceStart(_)) && role.rules.follow_start_delay_ms == Some(0);
+        if follows_at_once || log.offsets().start == log.offsets().end {
+            Ok(log.advance_start(jump.offset())?)
+        } else {
+            Ok(log.skip_to(jump.offset())?)
+        }
+    });
+    setback_of(&assignment.replica, result.err()?)
+}
+
+/// A reply that arrives after a pause, a failover or a change of leader is dropped.
+fn check_fence(role: &Role, local_epoch: LocalEpoch) -> Result<(), WriteError> {
+    if role.copies() && role.partition.leader_epoch == local_epoch { Ok(()) } else { Err(WriteError::Fenced) }
+}
+
+fn setback_of(replica: &Replica, error: WriteError) -> WriteOutcome {
+    let setback = match error {
+        WriteError::Fenced => Setback::Again,
+        WriteError::Log(error @ (LogError::Batch(_) | LogError::OutOfOrder { .. })) => {
+            Setback::Trouble(format!("the source sent a bad batch: {error}"))
+        }
+        error => Setback::Trouble(error.to_string()),
+    };
+    Some((replica.id, setback))
+}
+
+/// The source has cleaned offsets that the copy never saw. If the copy has been behind for longer than tombstones
+/// and markers live there, some may have been among them.
+pub(super) fn doubt_about_gaps(replica: &Replica, node: &Node) -> Option<String> {
+    let role = replica.role();
+    let progress = role.partition.progress.as_ref().filter(|progress| progress.warning.is_none())?;
+    let last_batch = replica.reader.last_batch().filter(|_| role.rules.settings.compact)?;
+    let health = replica.copy_status.lock().health(last_batch.next_offset(), node.env.uptime_ms());
+    let since_last_known_ms =
+        node.env.wall_ms().saturating_sub(progress.started_at_ms.max(last_batch.max_timestamp));
+    (health.behind_ms.unwrap_or(since_last_known_ms) > role.rules.settings.delete_retention_ms).then(|| {
+        format!(
+            "it was behind for longer than delete.retention.ms, so it may have missed tombstones or transaction \
+             markers after offset {}; copy the topic afresh to be sure",
+            last_batch.last_offset()
+        )
+    })
+}

@@ -1,0 +1,107 @@
+//! The metadata image, kept by the quorum.
+//!
+//! There is no controller to forward decisions to. Any node decides on its own image and proposes the records,
+//! which apply only if that image was still the latest. Otherwise it decides again.
+
+use std::io;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use odraz_metadata::{Draft, Image};
+use odraz_quorum::{BoxFuture, Peer, Proposed, Quorum, QuorumConfig, QuorumError, StateMachine, Transport};
+use odraz_wire::{ApiError, ErrorCode};
+use tokio::sync::{Mutex, watch};
+
+use crate::environment::Environment;
+
+pub struct MetadataStore {
+    pub quorum: Quorum,
+    images: watch::Receiver<Arc<Image>>,
+    /// Local proposals take turns, or they would only make each other stale.
+    turn: Mutex<()>,
+}
+
+impl MetadataStore {
+    pub async fn open(env: &Environment, node_id: i32, dir: PathBuf) -> Result<Self, QuorumError> {
+        let node = Peer { id: node_id, address: String::new() };
+        let config = QuorumConfig::new(
+            node.clone(),
+            vec![node],
+            dir,
+            env.disk.clone(),
+            Arc::new(NoPeers),
+            env.random(),
+        );
+        let (sender, images) = watch::channel(Arc::default());
+        let quorum = Quorum::start(config, Arc::new(ImageMachine(sender))).await?;
+        Ok(Self { quorum, images, turn: Mutex::new(()) })
+    }
+
+    pub fn images(&self) -> watch::Receiver<Arc<Image>> {
+        self.images.clone()
+    }
+
+    /// Commits what `decide` drafts, and returns its result with the image version that shows it. A refusal is
+    /// also checked against the latest image before it is believed.
+    pub async fn update<T>(
+        &self,
+        mut decide: impl FnMut(&mut Draft) -> Result<T, ApiError>,
+    ) -> Result<(T, u64), ApiError> {
+        let _turn = self.turn.lock().await;
+        loop {
+            let image = self.images.borrow().clone();
+            let mut draft = Draft::new(&image);
+            let decision = decide(&mut draft);
+            let command = if decision.is_ok() { draft.into_command() } else { Vec::new() };
+            if self.quorum.propose(image.version, command.into()).await.map_err(refusal)? == Proposed::Applied
+            {
+                return decision.map(|result| (result, self.images.borrow().version));
+            }
+        }
+    }
+}
+
+fn refusal(error: QuorumError) -> ApiError {
+    let code = match error {
+        QuorumError::DiskFull { .. } | QuorumError::Storage { .. } => ErrorCode::KAFKA_STORAGE_ERROR,
+        QuorumError::Refused { .. } => ErrorCode::POLICY_VIOLATION,
+        _ => ErrorCode::REQUEST_TIMED_OUT,
+    };
+    code.because(error)
+}
+
+struct ImageMachine(watch::Sender<Arc<Image>>);
+
+impl ImageMachine {
+    fn publish(&self, mut image: Image, version: u64, command: &[u8]) -> Result<(), String> {
+        image.replay(version, command).map_err(|error| error.to_string())?;
+        self.0.send_replace(Arc::new(image));
+        Ok(())
+    }
+}
+
+impl StateMachine for ImageMachine {
+    fn apply(&self, version: u64, command: &[u8]) -> Result<(), String> {
+        let image = Image::clone(&self.0.borrow());
+        self.publish(image, version, command)
+    }
+
+    fn snapshot(&self) -> Vec<u8> {
+        let image = self.0.borrow().clone();
+        image.snapshot()
+    }
+
+    fn restore(&self, version: u64, snapshot: &[u8]) -> Result<(), String> {
+        self.publish(Image::default(), version, snapshot)
+    }
+}
+
+/// The transport of a cluster of one.
+struct NoPeers;
+
+impl Transport for NoPeers {
+    fn call(&self, _: &Peer, _: Bytes) -> BoxFuture<'static, io::Result<Bytes>> {
+        Box::pin(async { Err(io::ErrorKind::HostUnreachable.into()) })
+    }
+}

@@ -1,0 +1,24 @@
+//! The tasks of each mirror, and the work behind its commands.
+
+mod config_sync;
+mod create;
+mod dispatch;
+mod leaders;
+mod lifecycle;
+mod repair;
+mod source;
+mod source_ends;
+mod start;
+mod status;
+mod supervisor;
+mod sync;
+mod topic_sync;
+
+pub use create::{create, ensure};
+pub use leaders::recreated_topic;
+pub use lifecycle::run_lifecycle;
+pub use source::{Source, Sources, wrong_cluster};
+pub use source_ends::source_ends;
+pub use start::start;
+pub use status::{describe_partition, describe_syncs};
+pub use supervisor::supervise;

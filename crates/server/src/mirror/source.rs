@@ -1,0 +1,132 @@
+//! This node's line to one mirror's source.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use odraz_client::{ClientError, Cluster, Connector};
+use odraz_metadata::Mirror;
+use odraz_settings::MirrorSettings;
+use odraz_wire::{ApiError, ErrorCode};
+use parking_lot::Mutex;
+use tokio::sync::{Notify, watch};
+use tracing::warn;
+
+use super::leaders::Leaders;
+use super::sync::SyncStatus;
+use crate::node::Node;
+
+pub struct Source {
+    pub name: String,
+    /// As when the connections were made. Filters and intervals may be stale: read those from the image.
+    pub settings: MirrorSettings,
+    pub cluster: Cluster,
+    pub(super) leaders: watch::Sender<Arc<Leaders>>,
+    pub(super) leaders_wanted: Notify,
+    pub(super) syncs: Mutex<BTreeMap<&'static str, SyncStatus>>,
+    pub(super) syncs_wanted: watch::Sender<()>,
+    /// What has been logged since the source last answered.
+    troubles: Mutex<Vec<String>>,
+    cluster_id: Option<String>,
+}
+
+impl Source {
+    pub fn new(
+        node: &Node,
+        name: &str,
+        settings: &MirrorSettings,
+        recorded_cluster_id: Option<&String>,
+    ) -> Self {
+        let cluster_id = settings.source_cluster_id.as_ref().or(recorded_cluster_id).cloned();
+        let connector = Connector::new(
+            node.env.network.clone(),
+            settings.client.clone(),
+            &format!("odraz-mirror-{name}"),
+        );
+        Self {
+            name: name.to_owned(),
+            settings: settings.clone(),
+            cluster: Cluster::new(connector.expecting(cluster_id.clone())),
+            leaders: watch::Sender::default(),
+            leaders_wanted: Notify::new(),
+            syncs: Mutex::default(),
+            syncs_wanted: watch::Sender::default(),
+            troubles: Mutex::default(),
+            cluster_id,
+        }
+    }
+
+    /// Whether the connections and fetchers can stay as they are.
+    fn suits(&self, mirror: &Mirror, new: &MirrorSettings) -> bool {
+        let fetching = |settings: &MirrorSettings| {
+            let sizes = (
+                settings.fetch_min_bytes,
+                settings.fetch_partition_max_bytes,
+                settings.fetch_response_max_bytes,
+            );
+            (sizes, settings.fetch_wait_max, settings.fetch_backoff_max, settings.skip_old_message_formats)
+        };
+        self.settings.client == new.client
+            && fetching(&self.settings) == fetching(new)
+            && self.cluster_id.as_ref()
+                == new.source_cluster_id.as_ref().or(mirror.record.source_cluster_id.as_ref())
+    }
+
+    pub fn refresh_leaders(&self) {
+        self.leaders_wanted.notify_one();
+    }
+
+    /// Logs a trouble with the whole source, unless it is one that goes on.
+    pub fn note_trouble(&self, trouble: &str) {
+        const REMEMBERED: usize = 16;
+        let mut troubles = self.troubles.lock();
+        if troubles.len() < REMEMBERED && !troubles.iter().any(|known| known == trouble) {
+            warn!("mirror {}: {trouble}", self.name);
+            troubles.push(trouble.to_owned());
+        }
+    }
+
+    pub(super) fn forget_troubles(&self) {
+        self.troubles.lock().clear();
+    }
+
+    pub(super) fn refusal(&self, error: &ClientError) -> ApiError {
+        match wrong_cluster(error, &self.name) {
+            Some(message) => ErrorCode::INCONSISTENT_CLUSTER_ID.because(message),
+            None => ErrorCode::BROKER_NOT_AVAILABLE.because(format!("the source cannot be reached: {error}")),
+        }
+    }
+}
+
+/// The words for the one connection error that needs a person.
+pub fn wrong_cluster(error: &ClientError, mirror: &str) -> Option<String> {
+    matches!(error, ClientError::WrongCluster { .. }).then(|| {
+        format!(
+            "another cluster answers at the source's address: {error}. The copy is kept as it is. Correct the address \
+             with `odraz mirror alter {mirror} --set bootstrap.servers=HOST:PORT`, then run `odraz mirror recover \
+             {mirror} --all`"
+        )
+    })
+}
+
+#[derive(Default)]
+pub struct Sources(Mutex<BTreeMap<String, Arc<Source>>>);
+
+impl Sources {
+    /// The mirror's source. It is replaced when a setting of its connections has changed.
+    pub fn get(&self, node: &Node, name: &str) -> Result<Arc<Source>, ApiError> {
+        // The view is read under the lock, so that a slow caller cannot bring old settings back.
+        let mut sources = self.0.lock();
+        let mirror = node.view().image.mirror(name)?.clone();
+        let settings = mirror.valid_settings()?;
+        if let Some(source) = sources.get(name).filter(|source| source.suits(&mirror, settings)) {
+            return Ok(source.clone());
+        }
+        let source = Arc::new(Source::new(node, name, settings, mirror.record.source_cluster_id.as_ref()));
+        sources.insert(name.to_owned(), source.clone());
+        Ok(source)
+    }
+
+    pub(super) fn forget(&self, name: &str) {
+        self.0.lock().remove(name);
+    }
+}

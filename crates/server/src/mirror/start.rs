@@ -1,0 +1,149 @@
+//! Starts topics, for a command or for discovery.
+
+use std::collections::BTreeMap;
+
+use odraz_client::ClientError;
+use odraz_metadata::mirror_topics::{self, Beginning, EARLIEST, SourceTopic};
+use odraz_metadata::topics::{default_replication_factor, is_internal};
+use odraz_metadata::{Draft, SourceEpoch, mirrors};
+use odraz_settings::{MirrorSettings, Patterns, StartFrom};
+use odraz_wire::mirror::ListClusterMirrorsRequest;
+use odraz_wire::{ApiError, ErrorCode};
+use tracing::info;
+
+use super::Source;
+use super::config_sync::{TOPICS_PER_CALL, read_configs};
+use crate::node::Node;
+
+const LATEST: i64 = -1;
+
+/// For each topic: its name, its number of partitions, and whether it was started just now.
+pub type Started = Vec<(String, usize, Result<bool, ApiError>)>;
+
+/// Starts the source's topics that match, and keeps the patterns for those that appear later.
+pub async fn start(
+    node: &Node,
+    mirror: &str,
+    include: &Patterns,
+    exclude: &Patterns,
+    dry_run: bool,
+) -> Result<Started, ApiError> {
+    let source = node.sources.get(node, mirror)?;
+    let listed = list_source_topics(node, &source).await?;
+    let mut draft = Draft::new(&node.view().image);
+    mirrors::add_patterns(&mut draft, mirror, include, exclude)?;
+    let settings = draft.image().mirror(mirror)?.valid_settings()?;
+    let is_excluded =
+        |topic: &SourceTopic| settings.topics_exclude.matches(&topic.name) || is_internal(&topic.name);
+    let (excluded, selected): (Vec<_>, Vec<_>) =
+        listed.iter().filter(|topic| include.matches(&topic.name)).partition(|topic| is_excluded(topic));
+    let results =
+        start_topics(node, &source, settings, &selected, start_timestamp(settings), dry_run).await?;
+    if !dry_run {
+        node.update(|draft| mirrors::add_patterns(draft, mirror, include, exclude)).await?;
+    }
+    // Passing over a topic that was asked for by name would look like success.
+    let named = excluded
+        .into_iter()
+        .filter(|topic| include.items().contains(&topic.name) && !exclude.matches(&topic.name));
+    let refused = named.map(|topic| {
+        let reason = if is_internal(&topic.name) {
+            "holds the source's own state"
+        } else {
+            "matches the mirror's topics.exclude"
+        };
+        (
+            topic,
+            Err(ErrorCode::INVALID_TOPIC_EXCEPTION
+                .because(format!("{} {reason}, so it is not mirrored", topic.name))),
+        )
+    });
+    let all = selected.into_iter().zip(results).chain(refused);
+    Ok(all.map(|(topic, result)| (topic.name.clone(), topic.leader_epochs.len(), result)).collect())
+}
+
+pub(super) fn start_timestamp(settings: &MirrorSettings) -> i64 {
+    match settings.start_from {
+        StartFrom::Earliest => EARLIEST,
+        StartFrom::Latest => LATEST,
+        StartFrom::Timestamp(time_ms) => time_ms,
+    }
+}
+
+/// The topics that the source lets this mirror see, by name. The first answer binds the mirror to that cluster.
+pub(super) async fn list_source_topics(node: &Node, source: &Source) -> Result<Vec<SourceTopic>, ApiError> {
+    let response = source.cluster.metadata(None).await.map_err(|error| source.refusal(&error))?;
+    let Some(cluster_id) = response.cluster_id.filter(|_| !response.brokers.is_empty()) else {
+        return Err(ErrorCode::BROKER_NOT_AVAILABLE
+            .because("the source is not ready: it lists no brokers or no cluster ID"));
+    };
+    if node.view().image.mirror(&source.name)?.record.source_cluster_id.is_none() {
+        node.update(|draft| mirrors::bind_source(draft, &source.name, &cluster_id)).await?;
+    }
+    let mut upstreams = list_upstreams(source).await?;
+    let mut topics = Vec::new();
+    for mut topic in response
+        .topics
+        .into_iter()
+        .filter(|topic| !topic.error_code.is_error() && !topic.partitions.is_empty())
+    {
+        let Some(name) = topic.name else { continue };
+        topic.partitions.sort_by_key(|partition| partition.partition_index);
+        let leader_epochs =
+            topic.partitions.iter().map(|partition| SourceEpoch(partition.leader_epoch)).collect();
+        let upstream_cluster_ids =
+            [cluster_id.clone()].into_iter().chain(upstreams.remove(&name).unwrap_or_default()).collect();
+        topics.push(SourceTopic { name, id: topic.topic_id, leader_epochs, upstream_cluster_ids });
+    }
+    topics.sort_by(|a, b| a.name.cmp(&b.name));
+    Ok(topics)
+}
+
+/// Where a source that is itself an Odraz cluster gets its topics from.
+async fn list_upstreams(source: &Source) -> Result<BTreeMap<String, Vec<String>>, ApiError> {
+    /// Should a loop ever form, its lists must not grow for ever.
+    const MAX_CHAIN_LENGTH: usize = 64;
+    match source.cluster.call_any(&ListClusterMirrorsRequest::default()).await {
+        Ok(response) => Ok((response.mirrors.into_iter().flat_map(|mirror| mirror.upstreams))
+            .map(|upstream| {
+                (upstream.topic_name, upstream.cluster_ids.into_iter().take(MAX_CHAIN_LENGTH).collect())
+            })
+            .collect()),
+        Err(ClientError::Unsupported { .. }) => Ok(BTreeMap::new()),
+        Err(error) => Err(source.refusal(&error)),
+    }
+}
+
+/// Says of each topic whether it was started just now.
+pub(super) async fn start_topics(
+    node: &Node,
+    source: &Source,
+    settings: &MirrorSettings,
+    topics: &[&SourceTopic],
+    start_timestamp: i64,
+    dry_run: bool,
+) -> Result<Vec<Result<bool, ApiError>>, ApiError> {
+    let mut results = Vec::new();
+    for chunk in topics.chunks(TOPICS_PER_CALL) {
+        let names: Vec<&str> = chunk.iter().map(|topic| topic.name.as_str()).collect();
+        let selections = read_configs(source, settings, &names).await?;
+        let decide = |draft: &mut Draft| {
+            draft.image().mirror(&source.name)?;
+            let replication_factor =
+                default_replication_factor(draft.image(), node.settings.default_replication_factor);
+            let beginning = Beginning { start_timestamp, replication_factor, now_ms: node.env.wall_ms() };
+            let started = chunk.iter().zip(&selections).map(|(topic, selection)| {
+                let configs = &selection.as_ref().map_err(ApiError::clone)?.configs;
+                mirror_topics::start(draft, &source.name, topic, configs, node.env.random_id(), beginning)
+            });
+            Ok(started.collect::<Vec<_>>())
+        };
+        let started =
+            if dry_run { decide(&mut Draft::new(&node.view().image))? } else { node.update(decide).await? };
+        for (name, _) in names.iter().zip(&started).filter(|(_, started)| !dry_run && **started == Ok(true)) {
+            info!("mirror {} has started topic {name}", source.name);
+        }
+        results.extend(started);
+    }
+    Ok(results)
+}

@@ -1,0 +1,67 @@
+//! Puts together what status and metrics show.
+
+use odraz_metadata::{MirrorState, PartitionRecord};
+use odraz_wire::mirror::{DescribedPartition, DescribedSync};
+
+use crate::node::Node;
+use crate::replicas::View;
+
+const NOT_RETRIED: i16 = -1;
+
+pub fn describe_partition(node: &Node, view: &View, partition: &PartitionRecord) -> DescribedPartition {
+    let progress = partition.progress.clone().unwrap_or_default();
+    let mut described = DescribedPartition {
+        partition_index: partition.index,
+        state_value: progress.state.name().to_owned(),
+        error_message: progress.error.or_else(|| view.offline.get(&partition.id()).cloned()),
+        retry_attempt: if progress.state == MirrorState::Failed { NOT_RETRIED } else { 0 },
+        skipped: progress.skipped,
+        warning: progress.warning,
+        ..Default::default()
+    };
+    let Some(replica) = view.replicas.get(&partition.id()) else { return described };
+    let offsets = replica.reader.offsets();
+    let health = replica.copy_status.lock().health(offsets.end, node.env.uptime_ms());
+    described.destination_offset = offsets.high_watermark;
+    described.last_contact_ms = health.contact_age_ms.unwrap_or(-1);
+    if progress.state.is_copying() {
+        described.error_message = health.problem;
+        described.retry_attempt = health.failures.try_into().unwrap_or(i16::MAX);
+        if let Some(source_end) = health.source_end {
+            // A copy that has never caught up is as old as its newest record.
+            let newest_record_age_ms =
+                || Some(node.env.wall_ms().saturating_sub(replica.reader.last_batch()?.max_timestamp).max(0));
+            described.source_offset = source_end;
+            described.lag_ms = if source_end <= offsets.high_watermark {
+                0
+            } else {
+                health.behind_ms.or_else(newest_record_age_ms).unwrap_or(-1)
+            };
+        }
+    }
+    if let Some(damage) = replica.reader.damage() {
+        described.error_message =
+            Some(described.error_message.map_or(damage.to_string(), |error| format!("{error}; {damage}")));
+    }
+    described
+}
+
+pub fn describe_syncs(node: &Node, mirror: &str) -> Vec<DescribedSync> {
+    let source = match node.sources.get(node, mirror) {
+        Ok(source) => source,
+        Err(error) => {
+            return vec![DescribedSync {
+                name: "topics".to_owned(),
+                error_message: Some(error.message),
+                ..Default::default()
+            }];
+        }
+    };
+    let syncs = source.syncs.lock().clone().into_iter().map(|(name, status)| DescribedSync {
+        name: name.to_owned(),
+        error_message: status.error,
+        age_ms: status.completed_round_ms.map_or(-1, |began_ms| node.env.uptime_ms() - began_ms),
+        skipped: status.skipped,
+    });
+    syncs.collect()
+}

@@ -1,0 +1,100 @@
+//! Runs a periodic sync, and keeps its outcome for status.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use odraz_metadata::Mirror;
+use odraz_replica::backoff_ms;
+use odraz_settings::MirrorSettings;
+use odraz_wire::ApiError;
+use odraz_wire::mirror::SkippedItem;
+use tokio::time::{Instant, timeout};
+use tracing::info;
+
+use super::Source;
+use crate::node::Node;
+
+/// A sync pauses at least this many times as long as its round took, so that it stays a small load on a big source.
+const STRETCH: u32 = 9;
+const MAX_STRETCHED_PAUSE: Duration = Duration::from_secs(60);
+const MAX_SKIPPED_ITEMS: usize = 1000;
+
+pub(super) struct Round<'a> {
+    pub node: &'a Arc<Node>,
+    pub source: &'a Source,
+    pub mirror: &'a Mirror,
+    pub settings: &'a MirrorSettings,
+}
+
+pub(super) trait SyncTask: Send {
+    const NAME: &str;
+
+    fn interval(settings: &MirrorSettings) -> Duration;
+
+    /// Returns what it passed over. One such item never stops the others.
+    fn round(&mut self, round: Round<'_>) -> impl Future<Output = Result<Vec<SkippedItem>, ApiError>> + Send;
+}
+
+#[derive(Debug, Clone, Default)]
+pub(super) struct SyncStatus {
+    pub error: Option<String>,
+    /// When the last round that completed began.
+    pub completed_round_ms: Option<i64>,
+    pub skipped: Vec<SkippedItem>,
+}
+
+pub(super) async fn run<T: SyncTask>(node: Arc<Node>, source: Arc<Source>, mut task: T) {
+    let (mut wanted, mut views) = (source.syncs_wanted.subscribe(), node.views.subscribe());
+    let mut status = SyncStatus::default();
+    let mut failures = 0;
+    source.syncs.lock().insert(T::NAME, status.clone());
+    loop {
+        wanted.mark_unchanged();
+        let Ok(mirror) = node.view().image.mirror(&source.name).cloned() else { return };
+        let Ok(settings) = &mirror.settings else { return };
+        let (began, began_ms) = (Instant::now(), node.env.uptime_ms());
+        let pause = match task.round(Round { node: &node, source: &source, mirror: &mirror, settings }).await
+        {
+            Ok(mut skipped) => {
+                skipped.truncate(MAX_SKIPPED_ITEMS);
+                for item in skipped.iter().filter(|item| !status.skipped.contains(item)) {
+                    info!(
+                        "mirror {}: the sync of {} skips {}: {}",
+                        source.name,
+                        T::NAME,
+                        item.name,
+                        item.reason
+                    );
+                }
+                failures = 0;
+                status = SyncStatus { error: None, completed_round_ms: Some(began_ms), skipped };
+                T::interval(settings)
+                    .saturating_sub(began.elapsed())
+                    .max((began.elapsed() * STRETCH).min(MAX_STRETCHED_PAUSE))
+            }
+            Err(error) => {
+                if status.error.replace(error.message.clone()).as_ref() != Some(&error.message) {
+                    source.note_trouble(&error.message);
+                }
+                failures += 1;
+                Duration::from_millis(backoff_ms(
+                    failures,
+                    T::interval(settings).as_millis() as u64,
+                    node.env.random(),
+                ))
+            }
+        };
+        source.syncs.lock().insert(T::NAME, status.clone());
+        let altered = views.wait_for(|view| {
+            view.image.mirrors.get(&source.name).is_none_or(|new| new.record.configs != mirror.record.configs)
+        });
+        let woken = async {
+            tokio::select! {
+                biased;
+                _ = wanted.changed() => {}
+                _ = altered => {}
+            }
+        };
+        let _ = timeout(pause, woken).await;
+    }
+}

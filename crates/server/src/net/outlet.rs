@@ -1,0 +1,136 @@
+//! Sends replies, with their record batches going from the page cache straight to the socket.
+
+use std::io;
+use std::sync::Arc;
+
+use odraz_log::FileRange;
+use odraz_wire::Encoded;
+use tokio::io::Interest;
+use tokio::net::TcpStream;
+use tokio::net::tcp::OwnedWriteHalf;
+
+use crate::workers::Workers;
+
+/// Below this, copying a range into the reply costs less than a system call and a packet of its own.
+const SENDFILE_FROM_BYTES: usize = 32 << 10;
+/// How much of a reply is gathered in memory before it is sent.
+const GATHER_BYTES: usize = 256 << 10;
+
+/// The batches that fill one hole of a reply.
+pub struct Stored {
+    pub ranges: Vec<FileRange>,
+    /// They were written a moment ago, so reading them will not wait for the disk.
+    pub hot: bool,
+}
+
+/// An encoded reply. The token of each hole is a position in `stored`.
+pub struct Frame {
+    pub encoded: Encoded,
+    pub stored: Vec<Stored>,
+}
+
+pub struct Outlet {
+    socket: Arc<OwnedWriteHalf>,
+}
+
+impl Outlet {
+    pub fn new(socket: OwnedWriteHalf) -> Self {
+        Self { socket: Arc::new(socket) }
+    }
+
+    fn stream(&self) -> &TcpStream {
+        (*self.socket).as_ref()
+    }
+
+    /// Fails if a log was truncated meanwhile: the connection must then close, rather than carry other batches.
+    pub async fn send(&mut self, frame: Frame, workers: &Workers) -> io::Result<()> {
+        let Encoded { bytes, holes } = frame.encoded;
+        if holes.is_empty() {
+            return self.write(&bytes).await;
+        }
+        let (mut gathered, mut position) = (Vec::new(), 0);
+        for hole in holes {
+            gathered.extend_from_slice(&bytes[position..hole.position]);
+            position = hole.position;
+            let Stored { ranges, hot } = &frame.stored[hole.token];
+            for range in ranges {
+                let descriptor =
+                    if range.len >= SENDFILE_FROM_BYTES { range.file.descriptor()? } else { None };
+                if descriptor.is_some() || gathered.len() >= GATHER_BYTES {
+                    self.write(&gathered).await?;
+                    gathered.clear();
+                }
+                match descriptor {
+                    Some(file) => self.send_file(file, range, (!hot).then_some(workers)).await?,
+                    None if *hot => range.read_into(&mut gathered)?,
+                    None => {
+                        let range = range.clone();
+                        gathered =
+                            workers.aside(move || range.read_into(&mut gathered).map(|()| gathered)).await?;
+                    }
+                }
+            }
+        }
+        gathered.extend_from_slice(&bytes[position..]);
+        self.write(&gathered).await
+    }
+
+    async fn write(&self, mut bytes: &[u8]) -> io::Result<()> {
+        while !bytes.is_empty() {
+            self.stream().writable().await?;
+            bytes = &bytes[unless_full(self.stream().try_write(bytes))?..];
+        }
+        Ok(())
+    }
+
+    /// `sendfile` waits for the disk even on a non-blocking socket, so a cold range is sent from `workers`.
+    async fn send_file(
+        &self,
+        file: Arc<std::fs::File>,
+        range: &FileRange,
+        workers: Option<&Workers>,
+    ) -> io::Result<()> {
+        let mut sent_bytes = 0;
+        while sent_bytes < range.len {
+            self.stream().writable().await?;
+            let (socket, file) = (self.socket.clone(), file.clone());
+            let (position, len) = (range.position + sent_bytes as u64, range.len - sent_bytes);
+            let attempt = move || try_send_file((*socket).as_ref(), &file, position, len);
+            sent_bytes += match workers {
+                Some(workers) => workers.aside(attempt).await?,
+                None => attempt()?,
+            };
+            if !range.is_current() {
+                return Err(io::Error::other("the log was truncated during the reply"));
+            }
+        }
+        Ok(())
+    }
+}
+
+fn try_send_file(stream: &TcpStream, file: &std::fs::File, position: u64, len: usize) -> io::Result<usize> {
+    unless_full(stream.try_io(Interest::WRITABLE, || match send_file(stream, file, position, len)? {
+        0 => Err(io::ErrorKind::UnexpectedEof.into()),
+        sent_bytes => Ok(sent_bytes),
+    }))
+}
+
+#[cfg(target_os = "linux")]
+fn send_file(stream: &TcpStream, file: &std::fs::File, mut position: u64, len: usize) -> io::Result<usize> {
+    Ok(rustix::fs::sendfile(stream, file, Some(&mut position), len)?)
+}
+
+#[cfg(not(target_os = "linux"))]
+fn send_file(stream: &TcpStream, file: &std::fs::File, position: u64, len: usize) -> io::Result<usize> {
+    let mut buffer = vec![0; len.min(GATHER_BYTES)];
+    std::os::unix::fs::FileExt::read_exact_at(file, &mut buffer, position)?;
+    Ok(rustix::io::write(stream, &buffer)?)
+}
+
+/// A full socket counts as nothing sent.
+fn unless_full(result: io::Result<usize>) -> io::Result<usize> {
+    match result {
+        Err(error) if error.kind() == io::ErrorKind::WouldBlock => Ok(0),
+        other => other,
+    }
+}

@@ -1,0 +1,115 @@
+//! What the tasks and request handlers of one node share.
+
+use std::sync::Arc;
+
+use futures_util::FutureExt;
+use odraz_metadata::Draft;
+use odraz_metadata::progress::{self, Report};
+use odraz_settings::NodeSettings;
+use odraz_wire::ApiError;
+use tokio::sync::watch;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+use crate::api::FetchSessions;
+use crate::data_dir::DataDir;
+use crate::environment::Environment;
+use crate::metadata_store::MetadataStore;
+use crate::mirror::Sources;
+use crate::replicas::View;
+use crate::workers::Workers;
+
+pub struct Node {
+    pub settings: NodeSettings,
+    pub env: Environment,
+    pub data_dir: DataDir,
+    pub workers: Workers,
+    pub metadata: MetadataStore,
+    pub views: watch::Sender<Arc<View>>,
+    pub sources: Sources,
+    pub fetch_sessions: FetchSessions,
+    pub tasks: Tasks,
+}
+
+impl Node {
+    pub fn id(&self) -> i32 {
+        self.settings.node_id
+    }
+
+    pub fn view(&self) -> Arc<View> {
+        self.views.borrow().clone()
+    }
+
+    /// Changes the metadata, and returns once this node's view shows the change.
+    pub async fn update<T>(
+        &self,
+        decide: impl FnMut(&mut Draft) -> Result<T, ApiError>,
+    ) -> Result<T, ApiError> {
+        let (result, version) = self.metadata.update(decide).await?;
+        // The sender is a field of this node, so it outlives the wait.
+        let _ = self.views.subscribe().wait_for(|view| view.image.version >= version).await;
+        Ok(result)
+    }
+
+    /// Stores what this node has seen as a leader. Says of each report whether it still counted.
+    pub async fn report(&self, reports: &[Report]) -> Result<Vec<bool>, ApiError> {
+        if reports.is_empty() {
+            return Ok(Vec::new());
+        }
+        self.update(|draft| Ok(reports.iter().map(|report| progress::apply(draft, report)).collect())).await
+    }
+}
+
+/// The node's tasks. They end together, and the node does not go on without one of its own.
+#[derive(Default)]
+pub struct Tasks {
+    tracker: TaskTracker,
+    stop: CancellationToken,
+    failure: watch::Sender<Option<String>>,
+}
+
+impl Tasks {
+    /// Runs a task whose panic concerns only its own client.
+    pub fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {
+        self.tracker.spawn(self.stop.clone().run_until_cancelled_owned(task));
+    }
+
+    /// Runs a task that the node cannot do without, until the returned guard is dropped.
+    pub fn spawn_vital(
+        &self,
+        name: &'static str,
+        task: impl Future<Output = ()> + Send + 'static,
+    ) -> TaskGuard {
+        let (stop, failure) = (self.stop.child_token(), self.failure.clone());
+        let guard = TaskGuard(stop.clone().drop_guard());
+        self.tracker.spawn(stop.run_until_cancelled_owned(async move {
+            if std::panic::AssertUnwindSafe(task).catch_unwind().await.is_err() {
+                failure.send_replace(Some(format!(
+                    "the {name} task has crashed, which is a bug; restart the node"
+                )));
+            }
+        }));
+        guard
+    }
+
+    pub async fn failure(&self) -> String {
+        let mut failures = self.failure.subscribe();
+        failures.wait_for(Option::is_some).await.ok().and_then(|failure| failure.clone()).unwrap_or_default()
+    }
+
+    pub async fn stop(&self) {
+        self.stop.cancel();
+        self.tracker.close();
+        self.tracker.wait().await;
+    }
+}
+
+#[must_use]
+pub struct TaskGuard(tokio_util::sync::DropGuard);
+
+impl TaskGuard {
+    /// Lets the task run until the node stops.
+    pub fn detach(self) {
+        self.0.disarm();
+    }
+}

@@ -1,0 +1,12 @@
+//! The partitions that this node stores.
+
+mod reconcile;
+mod replica;
+mod signal;
+mod upkeep;
+mod view;
+
+pub use reconcile::reconcile;
+pub use replica::{Replica, Role, TopicRules, WriteError};
+pub use upkeep::{close_all, run_upkeep};
+pub use view::{TopicRef, View};

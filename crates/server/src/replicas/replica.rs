@@ -1,0 +1,197 @@
+//! One partition on this node: its log, and what the metadata says that it is.
+
+use std::fmt;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+
+use odraz_log::{Log, LogConfig, LogError, LogReader};
+use odraz_metadata::progress::{Event, Report};
+use odraz_metadata::{Image, MirrorState, PartitionId, PartitionRecord, Topic};
+use odraz_replica::config_sync::follows_source_retention;
+use odraz_replica::{CopyStatus, DelayedStarts};
+use odraz_settings::{Properties, TopicSettings};
+use parking_lot::Mutex;
+
+use super::signal::Signal;
+
+/// What holds for all partitions of a topic.
+#[derive(Debug, PartialEq)]
+pub struct TopicRules {
+    pub settings: TopicSettings,
+    /// The mirror that the topic belongs to, or did until it was stopped.
+    pub mirror: Option<String>,
+    /// How long after the source the log start moves. `None` if it does not follow the source's.
+    pub follow_start_delay_ms: Option<i64>,
+}
+
+impl TopicRules {
+    pub fn new(topic: &Topic, image: &Image, broker: &Properties) -> Self {
+        let mirror = topic.record.link.as_ref().map(|link| link.mirror.clone());
+        let mirror_settings =
+            mirror.as_ref().and_then(|name| image.mirrors.get(name)?.settings.as_ref().ok());
+        Self {
+            settings: TopicSettings::resolve(&topic.record.configs.0, broker),
+            follow_start_delay_ms: mirror_settings
+                .filter(|settings| follows_source_retention(settings))
+                .map(|settings| settings.deletion_delay.as_millis() as i64),
+            mirror,
+        }
+    }
+
+    pub fn log_config(&self) -> LogConfig {
+        LogConfig {
+            segment_bytes: self.settings.segment_bytes.max(1) as u64,
+            segment_ms: self.settings.segment_ms.max(1),
+            index_interval_bytes: self.settings.index_interval_bytes.max(0) as u64,
+        }
+    }
+}
+
+#[derive(Debug, Clone)]
+pub struct Role {
+    pub partition: Arc<PartitionRecord>,
+    pub rules: Arc<TopicRules>,
+    pub leads: bool,
+}
+
+impl Role {
+    /// Whether this replica fetches from a mirror's source.
+    pub fn copies(&self) -> bool {
+        self.leads && self.partition.mirror_state().is_some_and(MirrorState::is_copying)
+    }
+
+    pub fn report(&self, event: Event) -> Report {
+        let partition = &self.partition;
+        Report {
+            partition: partition.id(),
+            leader: partition.leader,
+            leader_epoch: partition.leader_epoch,
+            event,
+        }
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum WriteError {
+    /// The partition has changed since the write was planned, or is gone.
+    #[error("the partition has changed meanwhile")]
+    Fenced,
+    #[error("{0}{advice}", advice = if .0.is_disk_full() { "; the disk is full, and writing goes on once there is room" } else { "" })]
+    Log(#[from] LogError),
+}
+
+#[derive(Default)]
+pub struct Counters {
+    pub copied_bytes: AtomicU64,
+    pub copied_records: AtomicU64,
+    pub refused_writes: AtomicU64,
+}
+
+pub struct Replica {
+    pub id: PartitionId,
+    pub topic: Arc<str>,
+    pub incarnation: u64,
+    /// Writes with this key keep their order.
+    pub lane: usize,
+    pub reader: LogReader,
+    pub signal: Signal,
+    pub copy_status: Mutex<CopyStatus>,
+    pub delayed_starts: Mutex<DelayedStarts>,
+    pub counters: Counters,
+    /// Held during I/O, so only worker threads take it. `None` once the log is closed.
+    log: Mutex<Option<Log>>,
+    /// Changes only while `log` is held, so a write is judged by the role that it lands under.
+    role: Mutex<Arc<Role>>,
+    needs_flush: AtomicBool,
+}
+
+impl Replica {
+    pub fn new(log: Log, topic: &Topic, role: Role, lane: usize) -> Self {
+        let replica = Self {
+            id: role.partition.id(),
+            topic: topic.name().into(),
+            incarnation: topic.record.incarnation,
+            lane,
+            reader: log.reader(),
+            signal: Signal::default(),
+            copy_status: Mutex::default(),
+            delayed_starts: Mutex::default(),
+            counters: Counters::default(),
+            log: Mutex::new(Some(log)),
+            role: Mutex::new(Arc::new(role.clone())),
+            needs_flush: AtomicBool::new(false),
+        };
+        replica.assume(role);
+        replica
+    }
+
+    pub fn role(&self) -> Arc<Role> {
+        self.role.lock().clone()
+    }
+
+    /// Takes a new role. No write that was judged by the old one lands afterwards. Blocks.
+    pub fn assume(&self, role: Role) {
+        let mut log = self.log.lock();
+        let Some(log) = log.as_mut() else { return };
+        log.set_config(role.rules.log_config());
+        if !role.copies() {
+            self.copy_status.lock().rest(log.offsets().end);
+        }
+        commit(log, &role);
+        *self.role.lock() = Arc::new(role);
+        self.signal.raise();
+    }
+
+    /// Changes the log, and shows readers the result. Blocks.
+    pub fn write<T>(
+        &self,
+        change: impl FnOnce(&mut Log, &Role) -> Result<T, WriteError>,
+    ) -> Result<T, WriteError> {
+        let mut log = self.log.lock();
+        let log = log.as_mut().ok_or(WriteError::Fenced)?;
+        let (role, before) = (self.role(), log.offsets());
+        let result = change(log, &role);
+        commit(log, &role);
+        if log.offsets() != before {
+            self.needs_flush.store(true, Ordering::Release);
+            self.signal.raise();
+        }
+        result
+    }
+
+    pub fn needs_flush(&self) -> bool {
+        self.needs_flush.load(Ordering::Acquire)
+    }
+
+    /// Makes what has been written durable, without holding up appends. Blocks.
+    pub fn flush(&self) -> Result<(), WriteError> {
+        self.needs_flush.store(false, Ordering::Release);
+        let Some(flush) = self.write(|log, _| Ok(log.begin_flush()))? else { return Ok(()) };
+        let flushed = flush.run().inspect_err(|_| self.needs_flush.store(true, Ordering::Release))?;
+        let garbage = self.write(|log, _| {
+            log.finish_flush(flushed);
+            Ok(log.take_garbage())
+        })?;
+        Ok(garbage.remove()?)
+    }
+
+    /// Takes the log away, so that every later write is fenced. Blocks.
+    pub fn close(&self) -> Option<Log> {
+        let log = self.log.lock().take();
+        self.signal.raise();
+        log
+    }
+}
+
+/// Raises the high watermark to what the in-sync replicas hold.
+fn commit(log: &mut Log, role: &Role) {
+    if role.leads && role.partition.isr == [role.partition.leader] {
+        log.set_high_watermark(log.offsets().end);
+    }
+}
+
+impl fmt::Display for Replica {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "{}-{}", self.topic, self.id.index)
+    }
+}

@@ -1,0 +1,61 @@
+//! The periodic work on every log.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use odraz_metadata::PartitionId;
+use tracing::error;
+
+use super::{Replica, WriteError};
+use crate::node::Node;
+
+/// The source can resend what a mirror loses, but the source may be what has just died.
+const FLUSH_INTERVAL: Duration = Duration::from_secs(1);
+
+pub async fn run_upkeep(node: Arc<Node>) {
+    let mut failing = BTreeSet::<PartitionId>::new();
+    loop {
+        tokio::time::sleep(FLUSH_INTERVAL).await;
+        let has_work =
+            |replica: &&Arc<Replica>| replica.needs_flush() || !replica.delayed_starts.lock().is_empty();
+        let due: Vec<Arc<Replica>> = node.view().replicas.values().filter(has_work).cloned().collect();
+        if due.is_empty() {
+            continue;
+        }
+        let now_ms = node.env.uptime_ms();
+        let results = node.workers.aside(move || {
+            due.into_iter().map(|replica| (tend(&replica, now_ms), replica)).collect::<Vec<_>>()
+        });
+        for (result, replica) in results.await {
+            match result {
+                Ok(()) | Err(WriteError::Fenced) => drop(failing.remove(&replica.id)),
+                Err(error) if failing.insert(replica.id) => error!("{replica}: {error}"),
+                Err(_) => {}
+            }
+        }
+    }
+}
+
+fn tend(replica: &Replica, now_ms: i64) -> Result<(), WriteError> {
+    let followed = replica.write(|log, role| {
+        let delay_ms = role.rules.follow_start_delay_ms.filter(|_| role.copies());
+        match delay_ms.and_then(|delay_ms| replica.delayed_starts.lock().take_due(delay_ms, now_ms)) {
+            Some(start) => Ok(log.advance_start(start.min(log.offsets().end))?),
+            None => Ok(()),
+        }
+    });
+    replica.flush().and(followed)
+}
+
+/// Makes every log durable and closes it.
+pub async fn close_all(node: &Node) {
+    let replicas = node.view().replicas.values().map(|replica| (replica.lane, replica.clone())).collect();
+    node.workers
+        .each_in_order(replicas, |replica: Arc<Replica>| {
+            if let Some(Err(error)) = replica.close().map(|mut log| log.flush()) {
+                error!("{replica}: {error}");
+            }
+        })
+        .await;
+}

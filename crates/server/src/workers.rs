@@ -1,0 +1,85 @@
+//! Threads for file work. A buffered write looks instant until the kernel throttles it, so none runs on a
+//! thread that also serves sockets.
+
+use std::io;
+use std::sync::mpsc;
+
+use tokio::sync::oneshot;
+
+type Job = Box<dyn FnOnce() + Send>;
+
+/// The queues need no bound of their own: whoever submits a job waits for it before reading much more input.
+pub struct Workers {
+    lanes: Vec<mpsc::Sender<Job>>,
+}
+
+impl Workers {
+    pub fn start(lane_count: usize) -> io::Result<Self> {
+        let start_lane = |number| {
+            let (sender, jobs) = mpsc::channel::<Job>();
+            let thread = std::thread::Builder::new().name(format!("disk-{number}"));
+            thread.spawn(move || jobs.into_iter().for_each(|job| job())).map(|_| sender)
+        };
+        Ok(Self { lanes: (0..lane_count.max(1)).map(start_lane).collect::<io::Result<_>>()? })
+    }
+
+    /// Queues `job` at once. Jobs whose keys are equal run in the order of the calls.
+    pub fn in_order<T: Send + 'static, F: FnOnce() -> T + Send + 'static>(
+        &self,
+        key: usize,
+        job: F,
+    ) -> impl Future<Output = T> + Send + use<T, F> {
+        let (job, result) = with_result(job);
+        // A lane ends only by a panic, which `result` passes on.
+        let _ = self.lanes[key % self.lanes.len()].send(job);
+        result
+    }
+
+    /// Runs `job` on each item, with one hand-over for each lane. The results come in the order of the items.
+    pub fn each_in_order<I: Send + 'static, T: Send + 'static, F: Fn(I) -> T + Clone + Send + 'static>(
+        &self,
+        items: Vec<(usize, I)>,
+        job: F,
+    ) -> impl Future<Output = Vec<T>> + Send + use<I, T, F> {
+        let mut by_lane: Vec<Vec<(usize, I)>> = self.lanes.iter().map(|_| Vec::new()).collect();
+        for (position, (key, item)) in items.into_iter().enumerate() {
+            by_lane[key % self.lanes.len()].push((position, item));
+        }
+        let running: Vec<_> = (by_lane.into_iter().enumerate())
+            .filter(|(_, items)| !items.is_empty())
+            .map(|(lane, items)| {
+                let job = job.clone();
+                self.in_order(lane, move || {
+                    items.into_iter().map(|(position, item)| (position, job(item))).collect::<Vec<_>>()
+                })
+            })
+            .collect();
+        async move {
+            let mut results = Vec::new();
+            for lane in running {
+                results.extend(lane.await);
+            }
+            results.sort_by_key(|(position, _)| *position);
+            results.into_iter().map(|(_, result)| result).collect()
+        }
+    }
+
+    /// Starts slow work (a sync, a deletion, a read from the disk) where it holds up no append.
+    pub fn aside<T: Send + 'static, F: FnOnce() -> T + Send + 'static>(
+        &self,
+        job: F,
+    ) -> impl Future<Output = T> + Send + use<T, F> {
+        let (job, result) = with_result(job);
+        tokio::task::spawn_blocking(job);
+        result
+    }
+}
+
+fn with_result<T: Send + 'static, F: FnOnce() -> T + Send + 'static>(
+    job: F,
+) -> (Job, impl Future<Output = T> + Send + use<T, F>) {
+    let (sender, receiver) = oneshot::channel();
+    (Box::new(move || drop(sender.send(job()))), async {
+        receiver.await.expect("a disk thread has panicked")
+    })
+}
