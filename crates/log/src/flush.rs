@@ -270,6 +270,7 @@ impl Log {
         }
         flushing.finished_ticket = flushed.ticket;
         flushing.synced_offset = flushed.end;
+        self.shared.state.lock().durability.checkpointed(flushed.changes, flushed.end);
         (flushing.has_checkpoint, flushing.needs_both_copies) = (true, false);
         flushing.dropped.retain(|base| flushed.dropped.binary_search(base).is_err());
         if !flushed.wrote_side_files {
@@ -307,7 +308,7 @@ impl Log {
         self.flush()
     }
 
-    /// Everything below this offset survives a power cut.
+    /// The recovery point: the log end at the last finished flush.
     pub fn synced_offset(&self) -> i64 {
         self.flushing.synced_offset
     }

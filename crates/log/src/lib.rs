@@ -17,6 +17,7 @@ mod append;
 mod checkpoint;
 mod codec;
 mod cursor;
+mod durable;
 mod epochs;
 mod error;
 mod flush;

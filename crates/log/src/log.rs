@@ -70,12 +70,7 @@ impl Log {
 
     /// Raises the high watermark, at most to the log end.
     pub fn set_high_watermark(&mut self, offset: i64) {
-        let mut state = self.shared.state.lock();
-        if offset.min(state.offsets.end) > state.offsets.high_watermark {
-            state.offsets.high_watermark = offset;
-            state.changes += 1;
-            state.settle(&self.producers);
-        }
+        self.shared.state.lock().raise_high_watermark(offset);
     }
 
     /// Raises the log start and drops the segments below it. Beyond the end, the log restarts empty.
@@ -170,8 +165,8 @@ impl Log {
 
     /// Removes the folder. Flushes that have begun do nothing, and ranges cease to be current.
     pub fn delete(mut self) -> Result<()> {
-        self.flushing.void_begun_flushes();
         self.void_ranges(&mut self.shared.state.lock());
+        self.flushing.void_begun_flushes();
         let folder = &self.shared.folder;
         folder.disk.remove_dir_all(&folder.dir).during("remove", &folder.dir)
     }

@@ -44,7 +44,7 @@ pub struct SegmentInfo {
     pub max_timestamp: i64,
 }
 
-/// Only [`read`](Self::read) and the two searches by time touch the disk.
+/// Only [`read`](Self::read), [`sync_data`](Self::sync_data) and the two searches by time touch the disk.
 #[derive(Clone, Debug)]
 pub struct LogReader {
     pub(crate) shared: Arc<Shared>,
@@ -53,6 +53,12 @@ pub struct LogReader {
 impl LogReader {
     pub fn offsets(&self) -> Offsets {
         self.shared.state.lock().offsets
+    }
+
+    /// Raises the high watermark, at most to the log end, and the last stable offset with it.
+    /// Returns whether it moved. Never waits for the writer's I/O.
+    pub fn raise_high_watermark(&self, offset: i64) -> bool {
+        self.shared.state.lock().raise_high_watermark(offset)
     }
 
     /// Whether a read from `offset` touches nothing, or only what this process wrote recently.

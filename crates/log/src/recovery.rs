@@ -71,12 +71,13 @@ impl Log {
             .filter(|(_, kind)| *kind == LOG)
             .map(|(base, _)| base)
             .collect();
-        let (state, producers) = match loaded {
+        let (mut state, producers) = match loaded {
             Some(loaded) => restore(&folder, loaded.checkpoint)?,
             None => begin(&folder, &bases)?,
         };
         bases.retain(|base| *base > state.active.base());
         flushing.synced_offset = state.offsets.end;
+        (state.durability.offset, state.durability.has_folder) = (state.offsets.end, flushing.has_checkpoint);
         let shared = Arc::new(Shared { folder, state: Mutex::new(state), truncations: Arc::default() });
         let mut log = Log { shared, topic_id, config, producers, flushing, recovery: Recovery::default() };
         log.recover(&names, &bases, now_ms)?;

@@ -94,6 +94,7 @@ impl Log {
         let _closed_after_unlocking = self.replace_tail(&mut state, 0, segment);
         let old = std::mem::replace(&mut *state, empty);
         (state.active, state.revision, state.changes) = (old.active, old.revision, old.changes);
+        state.durability = old.durability;
         self.void_ranges(&mut state);
         drop(state);
         self.commit_cut()
@@ -128,6 +129,7 @@ impl Log {
 
     pub(crate) fn void_ranges(&self, state: &mut State) {
         self.shared.truncations.fetch_add(1, Ordering::SeqCst);
+        state.durability.cut(state.offsets.end);
         state.hot.clear();
         state.revise();
     }

@@ -8,6 +8,7 @@ use odraz_records::{BatchHeader, Control};
 use parking_lot::Mutex;
 
 use crate::Offsets;
+use crate::durable::{Durability, Rolled};
 use crate::epochs::Epochs;
 use crate::folder::Folder;
 use crate::index::AbortEntry;
@@ -50,6 +51,9 @@ pub(crate) struct State {
     pub aborts: Vec<AbortEntry>,
     /// The marker offset of ended transactions that may still be unstable, under their first offset.
     pub unreplicated: BTreeMap<i64, i64>,
+    /// Where the earliest open transaction begins.
+    first_open_offset: Option<i64>,
+    pub durability: Durability,
     /// Whether the epochs, producers and aborts were rebuilt from segments with damage in them.
     pub history_has_holes: bool,
     /// Where recent appends and reads ended, with the segment's base. The next read starts there.
@@ -73,6 +77,8 @@ impl State {
             stamps: Arc::default(),
             aborts: Vec::new(),
             unreplicated: BTreeMap::new(),
+            first_open_offset: None,
+            durability: Durability::default(),
             history_has_holes: false,
             marks: VecDeque::new(),
             hot: VecDeque::new(),
@@ -126,6 +132,12 @@ impl State {
         next.snapshot = Some(snapshot::encode(producers));
         self.active.index_max_timestamp();
         self.touch_active();
+        self.durability.rolled.push(Rolled {
+            base: self.active.base(),
+            file: self.active.file.clone(),
+            changes: self.changes,
+            gap_from: Some(self.offsets.end).filter(|end| *end < next.base()),
+        });
         self.offsets.end = self.offsets.end.max(next.base());
         self.sealed.push(std::mem::replace(&mut self.active, next));
         self.touch_active();
@@ -176,6 +188,21 @@ impl State {
 
     /// Brings the high watermark within the log, and works out the last stable offset.
     pub fn settle(&mut self, producers: &Producers) {
+        self.first_open_offset = producers.first_open_offset();
+        self.settle_offsets();
+    }
+
+    pub fn raise_high_watermark(&mut self, offset: i64) -> bool {
+        let moves = offset.min(self.offsets.end) > self.offsets.high_watermark;
+        if moves {
+            self.offsets.high_watermark = offset;
+            self.changes += 1;
+            self.settle_offsets();
+        }
+        moves
+    }
+
+    fn settle_offsets(&mut self) {
         let offsets = &mut self.offsets;
         offsets.high_watermark = offsets.high_watermark.min(offsets.end).max(offsets.start);
         while let Some(first) = self.unreplicated.first_entry()
@@ -183,8 +210,7 @@ impl State {
         {
             first.remove();
         }
-        let unstable =
-            self.unreplicated.keys().next().copied().into_iter().chain(producers.first_open_offset());
+        let unstable = self.unreplicated.keys().next().copied().into_iter().chain(self.first_open_offset);
         offsets.last_stable = unstable.fold(offsets.high_watermark, i64::min).max(offsets.start);
     }
 

@@ -74,3 +74,21 @@ fn a_truncation_voids_ranges_and_a_begun_flush() {
     log.finish_flush(flush.run().unwrap());
     assert_eq!((log.synced_offset(), fetched.ranges[0].is_current()), (2, false));
 }
+
+#[test]
+fn a_data_sync_costs_one_sync_and_survives_a_power_cut() {
+    for seed in 0..20 {
+        let disk = MemoryDisk::new();
+        let mut log = open(&disk);
+        let mut syncs = Vec::new();
+        for offset in (0..=seed * 4).step_by(2) {
+            log.append_copied(&data(offset), 0).unwrap();
+            let before = disk.sync_count();
+            assert_eq!([(); 2].map(|()| log.reader().sync_data().unwrap()), [offset + 2; 2]);
+            syncs.push(disk.sync_count() - before);
+        }
+        assert_eq!(syncs.iter().filter(|count| **count != 1).count(), log.reader().segments().len());
+        disk.crash(seed as u64);
+        assert_eq!(open(&disk).offsets().end, seed * 4 + 2);
+    }
+}

@@ -35,8 +35,13 @@ impl Run {
 
     fn crash(&mut self, dice: u64) {
         self.disk.stop_after(dice % 24);
-        let _ = self.log.flush();
-        let synced = self.log.synced_offset();
+        match (dice >> 8) % 3 {
+            0 => drop(self.log.flush()),
+            1 => drop(self.log.reader().sync_data()),
+            _ => {}
+        }
+        let synced = self.log.reader().durable_offset();
+        assert!(synced >= self.log.synced_offset());
         self.disk.crash(dice);
         (self.log, self.begun) = (open(&self.disk), None);
         assert!(self.log.offsets().end >= synced);
@@ -69,13 +74,16 @@ impl Run {
             3 => self.log.advance_start(inside + 3).unwrap(),
             4 => self.log.skip_to(offsets.end + 3).unwrap(),
             5 => self.log.take_garbage().remove().unwrap(),
-            6 | 7 => self.log.set_high_watermark(inside),
+            6 => self.log.set_high_watermark(inside),
+            7 => assert_eq!(self.log.reader().raise_high_watermark(inside), inside > offsets.high_watermark),
+            8 | 9 => assert_eq!(self.log.reader().sync_data().unwrap(), self.log.reader().durable_offset()),
             _ => self.append(dice),
         }
     }
 
     fn check(&self, dice: u64) {
         let offsets = self.log.offsets();
+        assert!(self.log.reader().durable_offset() <= offsets.end);
         let from = |offset| self.batches.iter().filter(move |(header, _)| header.next_offset() > offset);
         let (mut open, mut aborted) = ([None; 2], Vec::new());
         for (header, _) in from(0).filter(|(header, _)| header.is_transactional()) {
@@ -131,7 +139,7 @@ proptest! {
     #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
 
     #[test]
-    fn the_log_matches_a_list_of_batches(steps in prop::collection::vec((0..14u8, any::<u64>()), 1..50)) {
+    fn the_log_matches_a_list_of_batches(steps in prop::collection::vec((0..16u8, any::<u64>()), 1..50)) {
         let disk = MemoryDisk::new();
         let mut run = Run { log: open(&disk), disk, batches: Vec::new(), begun: None };
         for (action, dice) in steps {
