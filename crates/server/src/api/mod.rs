@@ -13,6 +13,7 @@ mod mirror_admin;
 mod mirror_status;
 mod offset_for_leader_epoch;
 mod produce;
+mod read_only;
 
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -66,6 +67,9 @@ macro_rules! apis {
         /// Each API with the versions that are served.
         const SERVED: &[Api] = &[$(Api { min_version: $min, max_version: $max, ..$request::API },)*];
 
+        /// An API that is listed twice does not compile, as its second handler would never run.
+        const _: () = { $(#[allow(non_snake_case)] const fn $request() {} $request();)* };
+
         async fn route(call: &Call<'_>, header: &RequestHeader, body: Bytes) -> Result<Outcome, BadRequest> {
             $(if header.api_key == $request::API.key {
                 // Boxed, or each connection would hold room for the largest handler.
@@ -83,6 +87,9 @@ apis! {
     ListOffsetsRequest 1..=11 => list_offsets::handle,
     MetadataRequest 0..=13 => metadata::handle,
     ApiVersionsRequest 0..=4 => api_versions::handle,
+    DeleteTopicsRequest 1..=6 => read_only::delete_topics,
+    DeleteRecordsRequest 0..=2 => read_only::delete_records,
+    CreatePartitionsRequest 0..=3 => read_only::create_partitions,
     OffsetForLeaderEpochRequest 2..=4 => offset_for_leader_epoch::handle,
     DescribeConfigsRequest 1..=4 => describe_configs::handle,
     IncrementalAlterConfigsRequest 0..=1 => alter_configs::incremental,

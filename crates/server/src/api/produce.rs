@@ -1,13 +1,11 @@
 //! Produce. A mirror topic is read-only.
 
-use std::sync::atomic::Ordering;
-
+use odraz_wire::ApiError;
 use odraz_wire::messages::produce::*;
-use odraz_wire::{ApiError, ErrorCode};
-use tracing::warn;
 
+use super::read_only::refuse;
 use super::{Answer, Call};
-use crate::replicas::{Replica, TopicRef};
+use crate::replicas::TopicRef;
 
 pub async fn handle(call: &Call<'_>, request: ProduceRequest) -> Answer<ProduceResponse> {
     let view = call.node.view();
@@ -34,18 +32,4 @@ pub async fn handle(call: &Call<'_>, request: ProduceRequest) -> Answer<ProduceR
         0 => Answer::Hangup,
         _ => Answer::Later(Box::pin(async { response.into() })),
     }
-}
-
-fn refuse(call: &Call<'_>, replica: &Replica) -> ApiError {
-    let (topic, mirror) = (&replica.topic, replica.role().rules.mirror.clone().unwrap_or_default());
-    let message = format!("{topic} is read-only while mirror {mirror} copies it; write to the source");
-    // Most clients hide the message. The log gets it less and less often.
-    let count = replica.counters.refused_writes.fetch_add(1, Ordering::Relaxed) + 1;
-    if count.is_power_of_two() {
-        warn!(
-            "refused write {count} to {replica}, from client {:?} at {}: {message}",
-            call.client_id, call.peer.address
-        );
-    }
-    ErrorCode::POLICY_VIOLATION.because(message)
 }
