@@ -85,6 +85,7 @@ impl Server {
         }
         let node = &server.node;
         node.tasks.spawn_vital("upkeep", replicas::run_upkeep(node.clone())).detach();
+        node.tasks.spawn_vital("retention", replicas::run_retention(node.clone())).detach();
         node.tasks.spawn_vital("mirror supervisor", mirror::supervise(node.clone())).detach();
         node.tasks.spawn_vital("mirror lifecycle", mirror::run_lifecycle(node.clone())).detach();
         crate::net::serve(node, listeners);
