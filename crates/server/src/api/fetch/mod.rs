@@ -176,6 +176,7 @@ fn partition_data(
         high_watermark: offsets.high_watermark,
         last_stable_offset: offsets.last_stable,
         log_start_offset: offsets.start,
+        aborted_transactions: (limit == ReadLimit::LastStable).then(Vec::new),
         ..bare.clone()
     };
     match finding {
@@ -204,7 +205,10 @@ fn partition_data(
             let current_leader = partition.filter(|_| moved && entry.by_id).map(|partition| {
                 LeaderIdAndEpoch { leader_id: partition.leader, leader_epoch: partition.leader_epoch.0 }
             });
-            PartitionData { error_code, current_leader: current_leader.unwrap_or_default(), ..bare }
+            // Kafka sends an empty list for a partition that does not exist, and none with other errors.
+            let aborted_transactions = partition.is_none().then(Vec::new);
+            let current_leader = current_leader.unwrap_or_default();
+            PartitionData { error_code, current_leader, aborted_transactions, ..bare }
         }
     }
 }
