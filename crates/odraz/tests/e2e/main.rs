@@ -1,0 +1,19 @@
+//! The `odraz` binary against real Kafka and real clients.
+//!
+//! One small case of each feature runs by default. `--ignored` adds the other Kafka releases, every pairing of
+//! client and codec, and long runs of faults.
+
+mod bad_input;
+mod configs;
+mod copying;
+mod damage;
+mod elections;
+mod identity;
+mod node;
+mod outages;
+mod protocol;
+mod reading;
+mod retention;
+mod steering;
+mod support;
+mod topologies;
