@@ -36,6 +36,7 @@ pub struct Image {
     pub topics: OrdMap<Uuid, Arc<Topic>>,
     pub topic_ids: OrdMap<String, Uuid>,
     pub mirrors: OrdMap<String, Arc<Mirror>>,
+    pub remains: OrdMap<(Uuid, u64), RemainsRecord>,
 }
 
 #[derive(Debug, Clone)]
@@ -54,6 +55,11 @@ pub struct Mirror {
 impl PartitionRecord {
     pub fn id(&self) -> PartitionId {
         PartitionId { topic_id: self.topic_id, index: self.index }
+    }
+
+    /// Whether it is mirrored, and has not finished a failover.
+    pub fn is_read_only(&self) -> bool {
+        self.mirror_state().is_some_and(|state| state != MirrorState::Stopped)
     }
 
     pub fn mirror_state(&self) -> Option<MirrorState> {
@@ -129,6 +135,7 @@ impl Image {
         let mut records = vec![Record::Cluster(self.cluster.clone())];
         records.extend(self.brokers.values().cloned().map(Record::Broker));
         records.extend(self.mirrors.values().map(|mirror| Record::Mirror(mirror.record.clone())));
+        records.extend(self.remains.values().cloned().map(Record::Remains));
         for topic in self.topics.values() {
             records.push(Record::Topic(topic.record.clone()));
             records.extend(topic.partitions.iter().map(|partition| Record::Partition((**partition).clone())));
@@ -159,6 +166,10 @@ impl Image {
                     self.topic_ids.remove(topic.name());
                 }
             }
+            Record::Remains(remains) if remains.brokers.is_empty() => {
+                drop(self.remains.remove(&remains.key()))
+            }
+            Record::Remains(remains) => drop(self.remains.insert(remains.key(), remains)),
             Record::Mirror(record) => {
                 let settings = MirrorSettings::parse(&record.configs.0);
                 self.mirrors.insert(record.name.clone(), Arc::new(Mirror { record, settings }));

@@ -4,13 +4,16 @@
 //! image, and make it again if another node's change got into the log first.
 
 pub mod cluster;
+pub mod config_changes;
 mod draft;
+pub mod failover;
 mod image;
 pub mod mirror_topics;
 pub mod mirrors;
 pub mod progress;
 mod records;
 mod state;
+pub mod topic_admin;
 pub mod topics;
 
 pub use draft::Draft;

@@ -5,7 +5,7 @@
 use std::fmt;
 
 use odraz_settings::{Properties, is_secret};
-use odraz_wire::mirror::OffsetRange;
+use odraz_wire::mirror::{AbortedTransaction, ClampedOffset, OffsetRange};
 use odraz_wire::prelude::*;
 use odraz_wire::{DecodeError, Decoder, Encoder, Wire, wire_enum};
 
@@ -22,12 +22,15 @@ wire_enum! {
         RemoveTopic(RemoveTopicRecord) = 4,
         Mirror(MirrorRecord) = 5,
         RemoveMirror(RemoveMirrorRecord) = 6,
+        Remains(RemainsRecord) = 7,
     }
 }
 
 wire_struct! {
     pub struct ClusterRecord {
         cluster_id: Uuid,
+        /// The first producer ID that no node has reserved, or 0 before the first reservation.
+        next_producer_id: i64,
     }
 }
 
@@ -71,6 +74,8 @@ wire_struct! {
         synced_keys: Vec<String>,
         /// The clusters that the records pass on their way here, nearest first.
         upstream_cluster_ids: Vec<String>,
+        /// For the failover report.
+        clamped: Vec<ClampedOffset>,
     }
 }
 
@@ -82,7 +87,7 @@ wire_struct! {
         isr: Vec<i32>,
         leader: i32 = NO_LEADER,
         leader_epoch: LocalEpoch,
-        /// Present if the topic has a link.
+        /// Present if the partition is mirrored, or ever was.
         progress: Option<Progress>,
     }
 }
@@ -103,12 +108,48 @@ wire_struct! {
         source_epoch: SourceEpoch = SourceEpoch::UNKNOWN,
         /// Offsets that were never copied.
         skipped: Vec<OffsetRange>,
+        /// Set once, by the first step of a failover.
+        stop: Option<Stop>,
+    }
+}
+
+wire_struct! {
+    /// Where a failover ended the copy.
+    pub struct Stop {
+        last_mirror_epoch: SourceEpoch = SourceEpoch::UNKNOWN,
+        /// The first offset that was not copied.
+        last_mirror_offset: i64 = -1,
+        /// The leader epoch and the time of the closing records.
+        epoch: LocalEpoch,
+        at_ms: i64,
+        /// The source's end as of the last contact, and when that was.
+        source_end: i64 = -1,
+        source_seen_at_ms: i64 = -1,
+        aborted: Vec<AbortedTransaction>,
     }
 }
 
 wire_struct! {
     pub struct RemoveTopicRecord {
         id: Uuid,
+    }
+}
+
+wire_struct! {
+    /// The folders of a deleted topic.
+    pub struct RemainsRecord {
+        topic_id: Uuid,
+        incarnation: u64,
+        name: String,
+        partition_count: i32,
+        /// Those that have yet to remove them. With the last one the record goes.
+        brokers: Vec<i32>,
+    }
+}
+
+impl RemainsRecord {
+    pub fn key(&self) -> (Uuid, u64) {
+        (self.topic_id, self.incarnation)
     }
 }
 
@@ -123,6 +164,8 @@ wire_struct! {
         /// The `topics.include` that discovery has been through. Topics that appear later are copied whole,
         /// whatever `start.from` says.
         discovered_include: Option<String>,
+        /// Whether one of its topics has been failed over and then deleted.
+        had_stopped_topic: bool => tag(0),
     }
 }
 

@@ -34,7 +34,7 @@ impl Patterns {
         if lists.iter().map(String::len).sum::<usize>() > MAX_TEXT_BYTES {
             return Err(too_large());
         }
-        let items: Vec<String> = lists.iter().flat_map(|list| split(list)).map(str::to_owned).collect();
+        let items: Vec<String> = lists.iter().flat_map(|list| split_list(list)).map(str::to_owned).collect();
         if items.len() > MAX_PATTERNS || items.join(",").len() > MAX_TEXT_BYTES {
             return Err(too_large());
         }
@@ -104,7 +104,7 @@ fn too_large() -> SettingsError {
     ))
 }
 
-fn split(list: &str) -> impl Iterator<Item = &str> {
+pub fn split_list(list: &str) -> impl Iterator<Item = &str> {
     let (mut groups, mut classes) = (0_usize, 0_usize);
     let (mut escaped, mut class_is_empty) = (false, false);
     let mut items = Vec::new();

@@ -9,6 +9,7 @@ use odraz_wire::ErrorCode;
 use odraz_wire::messages::metadata::*;
 
 use super::Call;
+use super::admin::create_topics::create_automatically;
 use crate::replicas::{TopicRef, View};
 
 /// The ACL operations that apply to a topic and to the cluster, as bit sets. Without an authorizer all are allowed.
@@ -16,6 +17,10 @@ pub const TOPIC_OPERATIONS: i32 = 0b1101_1111_1000;
 pub const CLUSTER_OPERATIONS: i32 = 0b1_1111_1010_0000;
 
 pub async fn handle(call: &Call<'_>, request: MetadataRequest) -> MetadataResponse {
+    if let Some(wanted) = request.topics.as_ref().filter(|_| request.allow_auto_topic_creation) {
+        let by_name = wanted.iter().filter(|topic| topic.topic_id.is_zero());
+        create_automatically(call, by_name.filter_map(|topic| topic.name.as_deref()).collect()).await;
+    }
     let view = call.node.view();
     let mut topics: Vec<MetadataResponseTopic> =
         match request.topics.filter(|topics| call.version > 0 || !topics.is_empty()) {

@@ -1,19 +1,18 @@
 //! The APIs that a node serves: one table, and one file for each handler.
 
-mod alter_configs;
+mod admin;
 mod answer;
 mod api_versions;
 mod describe_cluster;
-mod describe_configs;
 mod describe_topic_partitions;
 mod fetch;
+mod init_producer_id;
 mod list_offsets;
 mod metadata;
 mod mirror_admin;
 mod mirror_status;
 mod offset_for_leader_epoch;
 mod produce;
-mod read_only;
 
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -25,9 +24,9 @@ use odraz_wire::mirror::*;
 use odraz_wire::{Api, DecodeError, Request};
 
 use crate::node::Node;
+pub use admin::TOPIC_RESOURCE_TYPE;
 use answer::Answer;
 pub use answer::Outcome;
-pub use describe_configs::TOPIC_RESOURCE_TYPE;
 pub use fetch::FetchSessions;
 
 /// The other end of a connection.
@@ -87,12 +86,18 @@ apis! {
     ListOffsetsRequest 1..=11 => list_offsets::handle,
     MetadataRequest 0..=13 => metadata::handle,
     ApiVersionsRequest 0..=4 => api_versions::handle,
-    DeleteTopicsRequest 1..=6 => read_only::delete_topics,
-    DeleteRecordsRequest 0..=2 => read_only::delete_records,
-    CreatePartitionsRequest 0..=3 => read_only::create_partitions,
+    InitProducerIdRequest 0..=5 => init_producer_id::handle,
     OffsetForLeaderEpochRequest 2..=4 => offset_for_leader_epoch::handle,
-    DescribeConfigsRequest 1..=4 => describe_configs::handle,
-    IncrementalAlterConfigsRequest 0..=1 => alter_configs::incremental,
+    DescribeConfigsRequest 1..=4 => admin::describe_configs::handle,
+    IncrementalAlterConfigsRequest 0..=1 => admin::alter_configs::incremental,
+    AlterConfigsRequest 0..=2 => admin::alter_configs::replace,
+    CreateTopicsRequest 2..=7 => admin::create_topics::create,
+    CreatePartitionsRequest 0..=3 => admin::create_topics::grow,
+    DeleteTopicsRequest 1..=6 => admin::delete_topics::handle,
+    DeleteRecordsRequest 0..=2 => admin::delete_records::handle,
+    ListConfigResourcesRequest 0..=1 => admin::inspect::config_resources,
+    DescribeLogDirsRequest 1..=5 => admin::inspect::log_dirs,
+    DescribeProducersRequest 0..=0 => admin::inspect::producers,
     DescribeClusterRequest 0..=2 => describe_cluster::handle,
     DescribeTopicPartitionsRequest 0..=0 => describe_topic_partitions::handle,
     CreateClusterMirrorRequest 0..=0 => mirror_admin::create,

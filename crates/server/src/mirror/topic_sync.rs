@@ -3,8 +3,9 @@
 use std::time::Duration;
 
 use odraz_metadata::mirror_topics::{self, EARLIEST, SourceTopic};
+pub(super) use odraz_metadata::topic_admin::has_ended;
 use odraz_metadata::topics::is_internal;
-use odraz_metadata::{DesiredState, Draft, Image, mirrors};
+use odraz_metadata::{DesiredState, Draft, mirrors};
 use odraz_settings::{MirrorSettings, StartFrom};
 use odraz_wire::ApiError;
 use odraz_wire::mirror::SkippedItem;
@@ -74,12 +75,6 @@ impl SyncTask for TopicSync {
 /// Whether the mirror copies the source topic of this name, or will once it is discovered.
 pub(super) fn is_selected(settings: &MirrorSettings, topic: &str) -> bool {
     settings.topics_include.matches(topic) && !settings.topics_exclude.matches(topic) && !is_internal(topic)
-}
-
-/// Whether all of the mirror's topics are stopped. A source that comes back must then change nothing here.
-pub(super) fn has_ended(image: &Image, mirror: &str) -> bool {
-    image.topics_of(mirror).next().is_some()
-        && image.topics_of(mirror).all(|topic| topic.active_link().is_none())
 }
 
 fn pause_excluded(draft: &mut Draft, mirror: &str, settings: &MirrorSettings) -> Result<(), ApiError> {

@@ -1,6 +1,7 @@
 //! The partitions that this node stores.
 
 mod reconcile;
+mod remains;
 mod replica;
 mod retention;
 mod signal;

@@ -7,24 +7,32 @@ use odraz_log::{Log, LogError};
 use odraz_metadata::{Image, PartitionId, Topic};
 use tracing::{error, info, warn};
 
-use super::{Replica, Role, TopicRules, View, WriteError};
+use super::{Replica, Role, TopicRules, View, WriteError, remains};
 use crate::node::Node;
 
 const OFFLINE_RETRY_INTERVAL: Duration = Duration::from_secs(2);
 
 pub async fn reconcile(node: Arc<Node>) {
+    // An image that is still being replayed could have a folder removed that a later topic owns.
+    while node.metadata.update(|_| Ok(())).await.is_err() {
+        tokio::time::sleep(OFFLINE_RETRY_INTERVAL).await;
+    }
     let mut images = node.metadata.images();
     let mut view = View::default();
     loop {
         let image = images.borrow_and_update().clone();
         remove_departed(&node, &mut view, &image).await;
+        if remains::clear(&node, &image).await {
+            continue;
+        }
         update_present(&node, &mut view, &image).await;
+        let must_retry = !view.offline.is_empty() || remains::pending(&node, &image).next().is_some();
         view.image = image;
         node.views.send_replace(Arc::new(view.clone()));
         tokio::select! {
             biased;
             changed = images.changed() => if changed.is_err() { return },
-            () = tokio::time::sleep(OFFLINE_RETRY_INTERVAL), if !view.offline.is_empty() => {}
+            () = tokio::time::sleep(OFFLINE_RETRY_INTERVAL), if must_retry => {}
         }
     }
 }
@@ -84,6 +92,11 @@ async fn update_present(node: &Arc<Node>, view: &mut View, image: &Image) {
                         log_state_change(replica, &old, &role);
                         changed.push((replica.lane, (replica.clone(), role)));
                     }
+                }
+                // A mirror topic can return with the same ID, so its new folder would look like the old one.
+                None if remains::pending(node, image).any(|remains| remains.name == topic.name()) => {
+                    let why = format!("{} waits for the removal of a deleted topic's folders", topic.name());
+                    view.offline.insert(partition.id(), why);
                 }
                 None => {
                     let lane = usize::from(topic_id.0[15]) + partition.index as usize;

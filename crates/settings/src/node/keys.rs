@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use crate::Kind::{Int, List, Long, String as Text};
+use crate::Kind::{Boolean, Int, List, Long, String as Text};
 use crate::Validator::{Any, AtLeast, Between, SomeOf};
 use crate::key::{key, optional};
 use crate::{KeyDef, TOPIC_KEYS};
@@ -22,6 +22,8 @@ static OWN_KEYS: &[KeyDef] = &[
     key("http.listen", Text, "127.0.0.1:8092", Any, "The address for health checks and metrics, or `off`."),
     optional("log.dirs", List, Any, "The data folder. Only one is supported."),
     key("log.dir", List, "./odraz-data", Any, "The data folder when `log.dirs` is not set."),
+    key("auto.create.topics.enable", Boolean, "true", Any, "Whether a client that asks for an unknown topic creates it. Never for a name that a running mirror selects."),
+    key("delete.topic.enable", Boolean, "true", Any, "Whether topics can be deleted."),
     key("num.partitions", Int, "1", AtLeast(1), "Partitions of a topic that is created without a count."),
     optional("default.replication.factor", Int, Between(1, 32_767), "Replicas of a new topic. By default it follows the cluster's size."),
     key("socket.request.max.bytes", Int, "104857600", AtLeast(1), "The largest request."),
@@ -31,6 +33,7 @@ static OWN_KEYS: &[KeyDef] = &[
     key("max.incremental.fetch.session.cache.slots", Int, "1000", AtLeast(0), "The most incremental fetch sessions at once."),
     optional("num.io.threads", Int, Between(1, 1024), "Threads for disk work. By default one per core, up to 4."),
     key("mirror.num.replica.fetchers", Int, "1", Between(1, 1024), "Connections that each mirror fetches over, per source broker."),
+    key("single.replica.sync", Text, "all", crate::Validator::OneOf(&["all", "internal", "none"]), "Which topics sync the disk before they answer `acks=all` when a partition has one replica. Kafka behaves as `none`."),
     // Topic defaults that have several spellings. The others are derived from the topic's keys.
     optional("log.retention.ms", Long, Any, "The default of `retention.ms`."),
     optional("log.retention.minutes", Int, Any, "Counts when `log.retention.ms` is not set."),

@@ -35,6 +35,8 @@ pub struct NodeSettings {
     pub http: Option<Address>,
     /// Never empty.
     pub log_dirs: Vec<PathBuf>,
+    pub auto_create_topics: bool,
+    pub delete_topics: bool,
     pub num_partitions: i32,
     pub default_replication_factor: Option<i16>,
     pub socket_request_max_bytes: usize,
@@ -44,6 +46,15 @@ pub struct NodeSettings {
     pub max_fetch_sessions: usize,
     pub disk_threads: usize,
     pub mirror_fetchers: usize,
+    pub single_replica_sync: SingleReplicaSync,
+}
+
+/// Which topics sync before they answer `acks=all`, when no other replica covers a power cut.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SingleReplicaSync {
+    All,
+    Internal,
+    None,
 }
 
 impl NodeSettings {
@@ -68,6 +79,8 @@ impl NodeSettings {
             listeners: listeners.clients,
             http: http_address(values.text("http.listen"))?,
             log_dirs: log_dirs(&values)?,
+            auto_create_topics: values.text("auto.create.topics.enable").eq_ignore_ascii_case("true"),
+            delete_topics: values.text("delete.topic.enable").eq_ignore_ascii_case("true"),
             num_partitions: values.get("num.partitions")?,
             default_replication_factor: values.optional("default.replication.factor")?,
             socket_request_max_bytes: values.get("socket.request.max.bytes")?,
@@ -76,6 +89,11 @@ impl NodeSettings {
             fetch_max_bytes: values.get("fetch.max.bytes")?,
             max_fetch_sessions: values.get("max.incremental.fetch.session.cache.slots")?,
             disk_threads: values.optional("num.io.threads")?.unwrap_or_else(default_disk_threads),
+            single_replica_sync: match values.text("single.replica.sync").to_ascii_lowercase().as_str() {
+                "none" => SingleReplicaSync::None,
+                "internal" => SingleReplicaSync::Internal,
+                _ => SingleReplicaSync::All,
+            },
             mirror_fetchers: values.get("mirror.num.replica.fetchers")?,
         })
     }

@@ -5,12 +5,10 @@ use odraz_wire::messages::describe_configs::*;
 use odraz_wire::mirror::MIRROR_RESOURCE_TYPE;
 use odraz_wire::{ApiError, ErrorCode};
 
-use super::Call;
-use super::metadata::absence;
+use super::{BROKER_RESOURCE_TYPE, TOPIC_RESOURCE_TYPE};
+use crate::api::Call;
+use crate::api::metadata::absence;
 use crate::node::Node;
-
-pub const TOPIC_RESOURCE_TYPE: i8 = 2;
-pub const BROKER_RESOURCE_TYPE: i8 = 4;
 
 pub async fn handle(call: &Call<'_>, request: DescribeConfigsRequest) -> DescribeConfigsResponse {
     let results = request.resources.iter().map(|resource| {

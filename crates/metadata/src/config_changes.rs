@@ -1,0 +1,97 @@
+//! Decisions that change the configs of a topic or a mirror. A refusal leaves the draft as it was.
+
+use std::collections::BTreeSet;
+
+use odraz_settings::{KeyDef, Kind, MIRROR_KEYS, Properties, TOPIC_KEYS, split_list, validate_topic_configs};
+use odraz_wire::messages::incremental_alter_configs::AlterableConfig;
+use odraz_wire::{ApiError, ErrorCode};
+
+use crate::topic_admin::{check_name, existing};
+use crate::{Draft, mirrors};
+
+pub const SET: i8 = 0;
+const DELETE: i8 = 1;
+const APPEND: i8 = 2;
+const SUBTRACT: i8 = 3;
+
+/// What becomes of the configs that a request does not name.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Others {
+    Keep,
+    Drop,
+}
+
+pub fn alter_topic(
+    draft: &mut Draft,
+    name: &str,
+    changes: &[AlterableConfig],
+    others: Others,
+) -> Result<(), ApiError> {
+    let current = draft.image().topic(name).map(|topic| topic.record.configs.0.clone()).unwrap_or_default();
+    let configs = changed(&current, changes, others, TOPIC_KEYS)?;
+    if name.is_empty() {
+        return Err(ErrorCode::INVALID_REQUEST.because("name a topic; the defaults are in the node's file"));
+    }
+    check_name(name)?;
+    // A value copied from an older source may be out of range, and must not block the change of another.
+    let mut to_check = configs.clone();
+    to_check.retain(|key, value| current.get(key) != Some(value) || key.ends_with(".compaction.lag.ms"));
+    validate_topic_configs(&to_check).map_err(|error| ErrorCode::INVALID_CONFIG.because(error))?;
+    let id = existing(draft.image(), name)?.record.id;
+    draft.edit_topic(id, |topic| topic.configs.0 = configs);
+    Ok(())
+}
+
+pub fn alter_mirror(
+    draft: &mut Draft,
+    name: &str,
+    changes: &[AlterableConfig],
+    others: Others,
+) -> Result<(), ApiError> {
+    let configs = changed(&draft.image().mirror(name)?.record.configs.0, changes, others, MIRROR_KEYS)?;
+    mirrors::edit(draft, name, |mirror| mirror.configs.0 = configs)
+}
+
+fn changed(
+    current: &Properties,
+    changes: &[AlterableConfig],
+    others: Others,
+    keys: &[KeyDef],
+) -> Result<Properties, ApiError> {
+    let invalid = |message: &str| ErrorCode::INVALID_REQUEST.because(message);
+    if changes.iter().map(|change| &change.name).collect::<BTreeSet<_>>().len() < changes.len() {
+        return Err(invalid("a config is named twice; name each once"));
+    }
+    let mut configs = if others == Others::Keep { current.clone() } else { Properties::new() };
+    for AlterableConfig { name, config_operation, value } in changes {
+        match (*config_operation, value) {
+            (DELETE, _) => configs.remove(name),
+            (_, None) => return Err(invalid("a config has no value; give one, or delete the config")),
+            (SET, Some(value)) => configs.insert(name.clone(), value.clone()),
+            (operation @ (APPEND | SUBTRACT), Some(value)) => {
+                let def =
+                    keys.iter().find(|def| def.name == name && def.kind == Kind::List).ok_or_else(|| {
+                        ErrorCode::INVALID_CONFIG
+                            .because("only a list can be added to or taken from; set the value")
+                    })?;
+                let list = configs.get(name).map(String::as_str).or(def.default).unwrap_or_default();
+                let list = edited_list(list, value, operation == APPEND);
+                configs.insert(name.clone(), list)
+            }
+            _ => return Err(invalid("the operation must be set, delete, append or subtract")),
+        };
+    }
+    Ok(configs)
+}
+
+fn edited_list(list: &str, operand: &str, append: bool) -> String {
+    let mut kept = split_list(list).collect::<Vec<_>>();
+    for item in split_list(operand) {
+        if !append {
+            kept.retain(|other| *other != item);
+        } else if !kept.contains(&item) {
+            kept.push(item);
+        }
+    }
+    kept.join(",")
+}
