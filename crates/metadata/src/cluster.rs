@@ -1,5 +1,7 @@
 //! Decisions about the cluster and its brokers.
 
+use std::ops::Range;
+
 use odraz_wire::Uuid;
 
 use crate::{BrokerRecord, ClusterRecord, Draft, Record};
@@ -7,7 +9,7 @@ use crate::{BrokerRecord, ClusterRecord, Draft, Record};
 /// Gives a new cluster its identity.
 pub fn found(draft: &mut Draft, cluster_id: Uuid) {
     if draft.image().cluster.cluster_id.is_zero() {
-        draft.put(Record::Cluster(ClusterRecord { cluster_id }));
+        draft.put(Record::Cluster(ClusterRecord { cluster_id, ..Default::default() }));
     }
 }
 
@@ -23,4 +25,19 @@ pub fn register_broker(draft: &mut Draft, broker: BrokerRecord) {
             }
         });
     }
+}
+
+/// Sets a block of producer IDs aside. A cluster counts from a random base, far above Kafka's IDs, because a producer
+/// that outlives a failover keeps the ID that the source gave it, and two producers with one ID lose records.
+pub fn reserve_producer_ids(draft: &mut Draft, random: u64) -> Range<i64> {
+    const BLOCK_SIZE: i64 = 10_000;
+    const BASES: Range<u64> = 1 << 40..(1 << 52) - (1 << 40);
+    let mut cluster = draft.image().cluster.clone();
+    let first = match cluster.next_producer_id {
+        0 => (BASES.start + random % (BASES.end - BASES.start)) as i64,
+        next => next,
+    };
+    cluster.next_producer_id = first + BLOCK_SIZE;
+    draft.put(Record::Cluster(cluster));
+    first..first + BLOCK_SIZE
 }

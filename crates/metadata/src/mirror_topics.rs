@@ -61,6 +61,7 @@ pub fn start(
         source_topic_id: source.id,
         synced_keys: configs.keys().cloned().collect(),
         upstream_cluster_ids: source.upstream_cluster_ids.clone(),
+        clamped: Vec::new(),
     };
     let configs = Configs(configs.clone());
     add_topic(
@@ -206,6 +207,6 @@ pub fn edit_link(draft: &mut Draft, topic: &Topic, edit: impl FnOnce(&mut Link))
     draft.edit_topic(topic.record.id, |topic| topic.link.as_mut().map_or((), edit))
 }
 
-fn edit_progress(draft: &mut Draft, topic: &Topic, edit: impl Fn(&mut Progress)) -> bool {
+pub(crate) fn edit_progress(draft: &mut Draft, topic: &Topic, edit: impl Fn(&mut Progress)) -> bool {
     draft.edit_partitions(topic.record.id, |partition| partition.progress.as_mut().map_or((), &edit))
 }

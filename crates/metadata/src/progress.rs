@@ -2,7 +2,7 @@
 
 use odraz_wire::mirror::OffsetRange;
 
-use crate::{Draft, LocalEpoch, MirrorState, PartitionId, PartitionRecord, Progress, SourceEpoch};
+use crate::{Draft, LocalEpoch, MirrorState, PartitionId, PartitionRecord, Progress, SourceEpoch, Stop};
 
 /// Beyond this many, the oldest ranges are merged. They then name some offsets that were copied.
 const MAX_SKIPPED_RANGES: usize = 64;
@@ -17,6 +17,8 @@ pub enum Event {
     SawSourceEpoch(SourceEpoch),
     /// The work of a passing state is done.
     Finished(MirrorState),
+    /// A failover has found where the copy ends.
+    Measured(Stop),
     Skipped(OffsetRange),
     Doubt(String),
     Failed(String),
@@ -36,6 +38,7 @@ pub fn apply(draft: &mut Draft, report: &Report) -> bool {
     let current = draft.image().partition(report.partition).is_some_and(|partition| {
         let state_fits = |state: MirrorState| match report.event {
             Event::Finished(finished) => state == finished,
+            Event::Measured(_) => state == MirrorState::Stopping,
             Event::SawSourceEpoch(_) | Event::Failed(_) => {
                 !matches!(state, MirrorState::Stopping | MirrorState::Stopped)
             }
@@ -68,7 +71,9 @@ fn change(partition: &mut PartitionRecord, event: &Event) {
         }
         Event::Finished(MirrorState::Pausing) => progress.state = MirrorState::Paused,
         Event::Finished(MirrorState::EpochFencing) => progress.state = MirrorState::Mirroring,
+        Event::Finished(MirrorState::Stopping) => progress.state = MirrorState::Stopped,
         Event::Finished(_) => {}
+        Event::Measured(stop) => crate::failover::fix_end(partition, stop),
         Event::Skipped(range) => add_skipped(progress, *range),
         Event::Doubt(warning) => progress.warning = Some(warning.clone()),
         Event::Failed(error) => {

@@ -2,15 +2,18 @@
 //!
 //! The server feeds these state machines with replies and times, and carries out what they return.
 
+pub mod admission;
 mod backoff;
 pub mod config_sync;
 mod copy_status;
 mod cursor;
 mod delayed_starts;
 mod fetch_session;
+mod sequences;
 
 pub use backoff::backoff_ms;
 pub use copy_status::{Contact, CopyHealth, CopyStatus};
 pub use cursor::{Copied, Cursor, Divergence, Step};
 pub use delayed_starts::DelayedStarts;
 pub use fetch_session::{FetchSession, RemotePartition};
+pub use sequences::{Postponed, check_sequence};

@@ -1,6 +1,8 @@
 //! The node: listeners, request handlers and the tasks that drive the other crates.
 
 mod api;
+mod append;
+mod cleaner;
 mod copy;
 mod data_dir;
 mod environment;
@@ -10,6 +12,7 @@ mod metrics;
 mod mirror;
 mod net;
 mod node;
+mod producer_ids;
 mod replicas;
 mod server;
 mod workers;

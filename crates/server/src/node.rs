@@ -16,6 +16,7 @@ use crate::data_dir::DataDir;
 use crate::environment::Environment;
 use crate::metadata_store::MetadataStore;
 use crate::mirror::Sources;
+use crate::producer_ids::ProducerIds;
 use crate::replicas::View;
 use crate::workers::Workers;
 
@@ -28,6 +29,7 @@ pub struct Node {
     pub views: watch::Sender<Arc<View>>,
     pub sources: Sources,
     pub fetch_sessions: FetchSessions,
+    pub producer_ids: ProducerIds,
     pub tasks: Tasks,
 }
 

@@ -70,6 +70,7 @@ impl Server {
             views: watch::Sender::default(),
             sources: mirror::Sources::default(),
             fetch_sessions: FetchSessions::new(settings.max_fetch_sessions),
+            producer_ids: Default::default(),
             tasks: Tasks::default(),
             settings,
             env,
@@ -85,7 +86,7 @@ impl Server {
         }
         let node = &server.node;
         node.tasks.spawn_vital("upkeep", replicas::run_upkeep(node.clone())).detach();
-        node.tasks.spawn_vital("retention", replicas::run_retention(node.clone())).detach();
+        crate::cleaner::start(node);
         node.tasks.spawn_vital("mirror supervisor", mirror::supervise(node.clone())).detach();
         node.tasks.spawn_vital("mirror lifecycle", mirror::run_lifecycle(node.clone())).detach();
         crate::net::serve(node, listeners);

@@ -27,7 +27,9 @@ pub use error::SettingsError;
 pub use key::{KeyDef, Kind, Validator, is_secret};
 pub use mirror::{MIRROR_KEYS, MirrorSettings, StartFrom, describe_mirror};
 pub use names::validate_name;
-pub use node::{Listener, NODE_KEYS, NodeSettings, ServeOverrides, SingleReplicaSync, describe_node};
+pub use node::{
+    CleanerSettings, Listener, NODE_KEYS, NodeSettings, ServeOverrides, SingleReplicaSync, describe_node,
+};
 pub use patterns::{Patterns, split_list};
 pub use properties::{parse_assignment, read_properties};
 pub use reference::reference_tables;

@@ -16,12 +16,15 @@ macro_rules! mirror_apis {
 mirror_apis! {
     21000 CreateClusterMirror: CreateClusterMirrorRequest => MirrorResponse,
     21001 StartMirrorTopics: StartMirrorTopicsRequest => MirrorTopicsResponse,
+    21002 StopMirrorTopics: StopMirrorTopicsRequest => MirrorTopicsResponse,
     21003 PauseMirrorTopics: PauseMirrorTopicsRequest => MirrorTopicsResponse,
     21004 ResumeMirrorTopics: ResumeMirrorTopicsRequest => MirrorTopicsResponse,
     21005 RecoverMirrorTopics: RecoverMirrorTopicsRequest => MirrorTopicsResponse,
+    21006 DeleteClusterMirror: DeleteClusterMirrorRequest => MirrorResponse,
     21007 ListClusterMirrors: ListClusterMirrorsRequest => ListClusterMirrorsResponse,
     21008 DescribeClusterMirrors: DescribeClusterMirrorsRequest => DescribeClusterMirrorsResponse,
     21009 ReadSourceOffsets: ReadSourceOffsetsRequest => ReadSourceOffsetsResponse,
+    21010 ReadFailoverReport: ReadFailoverReportRequest => ReadFailoverReportResponse,
 }
 
 wire_struct! {
@@ -73,6 +76,25 @@ wire_struct! {
 wire_struct! {
     pub struct TopicName {
         topic_name: String,
+    }
+}
+
+wire_struct! {
+    /// Is answered when the topics are writable, or when the timeout has passed.
+    pub struct StopMirrorTopicsRequest {
+        mirror_name: String,
+        topics: Option<Vec<TopicName>>,
+        topic_patterns: Option<Vec<String>>,
+        state_offset: i64 = -1,
+        timeout_ms: i32,
+    }
+}
+
+wire_struct! {
+    pub struct DeleteClusterMirrorRequest {
+        mirror_name: String,
+        state_offset: i64 = -1,
+        timeout_ms: i32,
     }
 }
 
@@ -285,5 +307,65 @@ wire_struct! {
         /// Why the offset is unknown.
         error_message: Option<String>,
         end_offset: i64 = -1,
+    }
+}
+
+wire_struct! {
+    /// What the failover of each topic did. For one that is not stopped, what it would do now.
+    pub struct ReadFailoverReportRequest {
+        mirror_name: String,
+        topic_patterns: Vec<String>,
+    }
+}
+
+wire_struct! {
+    pub struct ReadFailoverReportResponse {
+        throttle_time_ms: i32,
+        error_code: ErrorCode,
+        error_message: Option<String>,
+        topics: Vec<ReportedTopic>,
+    }
+}
+
+wire_struct! {
+    pub struct ReportedTopic {
+        topic_name: String,
+        partitions: Vec<ReportedPartition>,
+        clamped: Vec<ClampedOffset>,
+    }
+}
+
+wire_struct! {
+    /// -1 stands for unknown throughout.
+    pub struct ReportedPartition {
+        partition_index: i32,
+        state_value: String,
+        error_message: Option<String>,
+        stopped_at_ms: i64 = -1,
+        last_mirror_epoch: i32 = -1,
+        last_mirror_offset: i64 = -1,
+        /// The source's end as of the last contact, and when that was.
+        source_offset: i64 = -1,
+        source_seen_at_ms: i64 = -1,
+        aborted: Vec<AbortedTransaction>,
+    }
+}
+
+wire_struct! {
+    /// Also stored in the metadata.
+    pub struct AbortedTransaction {
+        producer_id: i64,
+        producer_epoch: i16,
+        first_offset: i64,
+    }
+}
+
+wire_struct! {
+    /// A group that had committed beyond the copy's end. Also stored in the metadata.
+    pub struct ClampedOffset {
+        group_id: String,
+        partition_index: i32,
+        source_offset: i64,
+        offset: i64,
     }
 }

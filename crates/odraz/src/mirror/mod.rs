@@ -3,7 +3,9 @@
 mod alter;
 mod create;
 mod describe;
+mod failover;
 mod list;
+mod report;
 mod results;
 pub mod select;
 mod start;
@@ -33,12 +35,15 @@ pub enum Command {
     /// Try failed partitions again
     #[command(after_help = "Example:\n  odraz mirror recover dr --topics orders")]
     Recover(select::MirrorTopics),
+    Failover(failover::Failover),
+    Report(failover::ShowReport),
     /// List the mirrors and their sources
     #[command(after_help = "Example:\n  odraz mirror list -b standby-1:9092")]
     List,
     Describe(describe::Describe),
     Wait(wait::Wait),
     Alter(alter::Alter),
+    Delete(failover::Delete),
 }
 
 impl Command {
@@ -49,6 +54,9 @@ impl Command {
             Self::Pause(topics) => steer::pause(admin, &topics).await,
             Self::Resume(topics) => steer::resume(admin, &topics).await,
             Self::Recover(topics) => steer::recover(admin, &topics).await,
+            Self::Failover(failover) => failover.run(admin).await,
+            Self::Report(report) => report.run(admin).await,
+            Self::Delete(delete) => delete.run(admin).await,
             Self::List => list::run(admin).await,
             Self::Describe(describe) => describe.run(admin).await,
             Self::Wait(wait) => wait.run(admin).await,

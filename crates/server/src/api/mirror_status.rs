@@ -105,6 +105,7 @@ fn describe_topic(
     let partitions = topic
         .partitions
         .iter()
+        .filter(|partition| partition.progress.is_some())
         .filter(|partition| wanted.is_none_or(|indexes| indexes.contains(&partition.index)));
     let partitions =
         partitions.map(|partition| mirror::describe_partition(call.node, view, partition)).collect();

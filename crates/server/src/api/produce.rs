@@ -1,35 +1,230 @@
-//! Produce. A mirror topic is read-only.
+//! Produce. Batches are queued for their logs in request order, and the reply waits for what `acks` asks.
 
-use odraz_wire::ApiError;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+
+use bytes::Bytes;
+use futures_util::future::join_all;
+use odraz_log::Log;
+use odraz_metadata::topics::is_internal;
+use odraz_metadata::{LocalEpoch, MirrorState};
+use odraz_records::BatchHeader;
+use odraz_replica::admission::{Admitted, Refusal, admit};
+use odraz_replica::check_sequence;
 use odraz_wire::messages::produce::*;
+use odraz_wire::{ApiError, ErrorCode, Records};
 
-use super::read_only::refuse;
+use super::metadata::reachable_brokers;
 use super::{Answer, Call};
-use crate::replicas::TopicRef;
+use crate::append::{append_as_leader, committed, is_flush_due, synced};
+use crate::node::Node;
+use crate::replicas::{Replica, Role, TopicRef, View, WriteError};
+
+const FIRST_VERSION_WITH_IDS: i16 = 13;
+const ACKS_ALL: i16 = -1;
+
+/// Where a batch is in its log.
+struct Written {
+    replica: Arc<Replica>,
+    epoch: LocalEpoch,
+    first_offset: i64,
+    end_offset: i64,
+    append_time_ms: i64,
+}
 
 pub async fn handle(call: &Call<'_>, request: ProduceRequest) -> Answer<ProduceResponse> {
-    let view = call.node.view();
-    let responses =
-        request.topic_data.into_iter().map(|TopicProduceData { name, topic_id, partition_data }| {
-            let partition_responses =
-                partition_data.into_iter().map(|PartitionProduceData { index, .. }| {
-                    let replica = view.leader(TopicRef::new(call.version >= 13, &name, topic_id), index, -1);
-                    let ApiError { code, message } =
-                        replica.map_or_else(ApiError::from, |replica| refuse(call, replica));
-                    PartitionProduceResponse {
-                        index,
-                        error_code: code,
-                        error_message: Some(message),
-                        base_offset: -1,
-                        ..Default::default()
-                    }
-                });
-            TopicProduceResponse { partition_responses: partition_responses.collect(), name, topic_id }
-        });
-    let response = ProduceResponse { responses: responses.collect(), ..Default::default() };
-    match request.acks {
-        0 if response.responses.is_empty() => Answer::Nothing,
-        0 => Answer::Hangup,
-        _ => Answer::Later(Box::pin(async { response.into() })),
+    let (node, view, version) = (call.node.clone(), call.node.view(), call.version);
+    let ProduceRequest { acks, timeout_ms, topic_data, .. } = request;
+    let (mut response, mut jobs) = (ProduceResponse::default(), Vec::new());
+    for TopicProduceData { name, topic_id, partition_data } in topic_data {
+        let topic = TopicRef::new(version >= FIRST_VERSION_WITH_IDS, &name, topic_id);
+        let mut partition_responses = Vec::new();
+        for PartitionProduceData { index, records } in partition_data {
+            let (mut reply, bytes) =
+                (PartitionProduceResponse { index, ..Default::default() }, Records::bytes(records));
+            match destination(call, &view, topic, index, acks, &bytes) {
+                Ok(replica) => jobs.push((replica.lane, (replica.clone(), bytes))),
+                Err(error) => {
+                    refuse(&mut reply, error.into());
+                    point_to_leader(call, &view, topic, &mut reply, &mut response.node_endpoints);
+                }
+            }
+            partition_responses.push(reply);
+        }
+        response.responses.push(TopicProduceResponse { name, topic_id, partition_responses });
     }
+    let now_ms = node.env.wall_ms();
+    let writes = node.workers.each_in_order(jobs, move |(replica, bytes): (Arc<Replica>, Bytes)| {
+        write(replica, &bytes, version, now_ms)
+    });
+    Answer::Later(Box::pin(async move {
+        let timeout = Duration::from_millis(timeout_ms.max(0) as u64);
+        let results =
+            join_all(writes.await.into_iter().map(|written| acknowledge(&node, written, acks, timeout)))
+                .await;
+        let open = replies(&mut response).filter(|reply| !reply.error_code.is_error());
+        for (reply, result) in open.zip(results) {
+            match result {
+                Ok(written) => {
+                    (reply.base_offset, reply.log_append_time_ms) =
+                        (written.first_offset, written.append_time_ms);
+                    reply.log_start_offset = written.replica.reader.offsets().start;
+                }
+                Err(refusal) => refuse(reply, refusal),
+            }
+        }
+        match acks {
+            0 if replies(&mut response).any(|reply| reply.error_code.is_error()) => Answer::Hangup,
+            0 => Answer::Nothing,
+            _ => response.into(),
+        }
+    }))
+}
+
+fn replies(response: &mut ProduceResponse) -> impl Iterator<Item = &mut PartitionProduceResponse> {
+    response.responses.iter_mut().flat_map(|topic| &mut topic.partition_responses)
+}
+
+fn refuse(reply: &mut PartitionProduceResponse, Refusal { error, records }: Refusal) {
+    (reply.error_code, reply.error_message, reply.base_offset) = (error.code, Some(error.message), -1);
+    let record_error = |(batch_index, fault)| BatchIndexAndErrorMessage {
+        batch_index,
+        batch_index_error_message: Some(fault),
+    };
+    reply.record_errors = records.into_iter().map(record_error).collect();
+}
+
+/// Saves a client whose leader has moved a round of metadata.
+fn point_to_leader(
+    call: &Call<'_>,
+    view: &View,
+    topic: TopicRef<'_>,
+    reply: &mut PartitionProduceResponse,
+    endpoints: &mut Vec<NodeEndpoint>,
+) {
+    let partition = view.topic(topic).ok().and_then(|topic| topic.partition(reply.index));
+    let Some(partition) = partition.filter(|_| reply.error_code == ErrorCode::NOT_LEADER_OR_FOLLOWER) else {
+        return;
+    };
+    let Some((broker, endpoint)) =
+        reachable_brokers(&view.image, call).find(|(broker, _)| broker.id == partition.leader)
+    else {
+        return;
+    };
+    reply.current_leader = LeaderIdAndEpoch { leader_id: broker.id, leader_epoch: partition.leader_epoch.0 };
+    if !endpoints.iter().any(|known| known.node_id == broker.id) {
+        endpoints.push(NodeEndpoint {
+            node_id: broker.id,
+            host: endpoint.host.clone(),
+            port: endpoint.port.into(),
+            rack: broker.rack.clone(),
+        });
+    }
+}
+
+/// The replica to write to, if it takes this write now.
+fn destination<'a>(
+    call: &Call<'_>,
+    view: &'a View,
+    topic: TopicRef<'_>,
+    index: i32,
+    acks: i16,
+    bytes: &[u8],
+) -> Result<&'a Arc<Replica>, ApiError> {
+    let replica = view.leader(topic, index, -1)?;
+    if !(ACKS_ALL..=1).contains(&acks) {
+        return Err(ErrorCode::INVALID_REQUIRED_ACKS.because("acks must be 0, 1 or all"));
+    }
+    if is_internal(&replica.topic) {
+        return Err(ErrorCode::INVALID_TOPIC_EXCEPTION
+            .because(format!("{} holds the cluster's own state", replica.topic)));
+    }
+    let role = replica.role();
+    match role.partition.mirror_state() {
+        None | Some(MirrorState::Stopped) => Ok(replica),
+        // Clients retry this code, and so wait the failover out.
+        Some(MirrorState::Stopping) => {
+            BatchHeader::parse(bytes).iter().for_each(|header| replica.postponed.lock().note(header));
+            Err(ErrorCode::NOT_ENOUGH_REPLICAS
+                .because("the partition is being failed over, and takes writes in a moment"))
+        }
+        Some(_) => Err(refuse_read_only(call, replica, &role)),
+    }
+}
+
+fn refuse_read_only(call: &Call<'_>, replica: &Replica, role: &Role) -> ApiError {
+    let (topic, mirror) = (&replica.topic, role.rules.mirror.as_deref().unwrap_or_default());
+    let message = format!(
+        "{topic} is read-only while mirror {mirror} copies it; write to the source, or make it writable with \
+         `odraz mirror failover {mirror} --topics {topic}`"
+    );
+    // Most clients hide the message. The log gets it less and less often.
+    let count = replica.counters.refused_writes.fetch_add(1, Ordering::Relaxed) + 1;
+    if count.is_power_of_two() {
+        tracing::warn!(
+            "refused write {count} to {replica}, from client {:?} at {}: {message}",
+            call.client_id,
+            call.peer.address
+        );
+    }
+    ErrorCode::POLICY_VIOLATION.because(message)
+}
+
+fn write(replica: Arc<Replica>, bytes: &[u8], version: i16, now_ms: i64) -> Result<Written, Refusal> {
+    let Admitted { mut bytes, header } = admit(bytes, version, &replica.role().rules.settings, now_ms)?;
+    let append = |log: &mut Log, role: &Role| {
+        if !role.takes_writes() {
+            return Err(WriteError::Fenced);
+        }
+        let (first_offset, end_offset, time_ms) = match check_producer(&replica, log, &header) {
+            Err(error) => return Ok(Err(error)),
+            Ok(Some(earlier)) => (earlier.first_offset, earlier.last_offset + 1, earlier.timestamp),
+            Ok(None) => {
+                let appended = append_as_leader(log, role, &mut bytes, now_ms)?;
+                (appended.first_offset, appended.end_offset, now_ms)
+            }
+        };
+        let append_time_ms = if header.is_log_append_time() { time_ms } else { -1 };
+        Ok(Ok(Written {
+            replica: replica.clone(),
+            epoch: role.partition.leader_epoch,
+            first_offset,
+            end_offset,
+            append_time_ms,
+        }))
+    };
+    Ok(replica.write(append).map_err(|error| replica.refusal(error))??)
+}
+
+fn check_producer(
+    replica: &Replica,
+    log: &Log,
+    header: &BatchHeader,
+) -> Result<Option<odraz_log::ProducerBatch>, ApiError> {
+    if header.is_transactional() {
+        // No coordinator would ever end it, and it would hold up every read_committed reader.
+        return Err(ErrorCode::INVALID_PRODUCER_ID_MAPPING.because("this cluster does not run transactions"));
+    }
+    if !header.has_producer_id() {
+        return Ok(None);
+    }
+    replica.postponed.lock().check(header)?;
+    check_sequence(log.producer(header.producer_id), header)
+}
+
+async fn acknowledge(
+    node: &Node,
+    written: Result<Written, Refusal>,
+    acks: i16,
+    timeout: Duration,
+) -> Result<Written, Refusal> {
+    let written = written?;
+    let Written { replica, epoch, end_offset, .. } = &written;
+    if acks == ACKS_ALL {
+        committed(node, replica, *epoch, *end_offset, timeout).await.map_err(ApiError::from)?;
+    } else if is_flush_due(replica, &replica.role(), *end_offset) {
+        synced(node, replica, *end_offset).await.map_err(ApiError::from)?;
+    }
+    Ok(written)
 }

@@ -1,8 +1,10 @@
 //! The tasks of each mirror, and the work behind its commands.
 
+mod clamp;
 mod config_sync;
 mod create;
 mod dispatch;
+mod failover;
 mod leaders;
 mod lifecycle;
 mod repair;
@@ -14,6 +16,7 @@ mod supervisor;
 mod sync;
 mod topic_sync;
 
+pub use clamp::clamp_synced;
 pub use create::{create, ensure};
 pub use leaders::recreated_topic;
 pub use lifecycle::run_lifecycle;

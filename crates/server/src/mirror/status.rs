@@ -17,6 +17,8 @@ pub fn describe_partition(node: &Node, view: &View, partition: &PartitionRecord)
         retry_attempt: if progress.state == MirrorState::Failed { NOT_RETRIED } else { 0 },
         skipped: progress.skipped,
         warning: progress.warning,
+        last_mirror_epoch: progress.stop.as_ref().map_or(-1, |stop| stop.last_mirror_epoch.0),
+        last_mirror_offset: progress.stop.as_ref().map_or(-1, |stop| stop.last_mirror_offset),
         ..Default::default()
     };
     let Some(replica) = view.replicas.get(&partition.id()) else { return described };
@@ -24,7 +26,7 @@ pub fn describe_partition(node: &Node, view: &View, partition: &PartitionRecord)
     let health = replica.copy_status.lock().health(offsets.end, node.env.uptime_ms());
     described.destination_offset = offsets.high_watermark;
     described.last_contact_ms = health.contact_age_ms.unwrap_or(-1);
-    if progress.state.is_copying() {
+    if progress.state.is_copying() || progress.state == MirrorState::Stopping {
         described.error_message = health.problem;
         described.retry_attempt = health.failures.try_into().unwrap_or(i16::MAX);
         if let Some(source_end) = health.source_end {

@@ -8,8 +8,9 @@ use odraz_log::{Log, LogConfig, LogError, LogReader};
 use odraz_metadata::progress::{Event, Report};
 use odraz_metadata::{Image, MirrorState, PartitionId, PartitionRecord, Topic};
 use odraz_replica::config_sync::follows_source_retention;
-use odraz_replica::{CopyStatus, DelayedStarts};
+use odraz_replica::{CopyStatus, DelayedStarts, Postponed};
 use odraz_settings::{Properties, TopicSettings};
+use odraz_wire::ApiError;
 use parking_lot::Mutex;
 
 use super::signal::Signal;
@@ -60,6 +61,10 @@ impl Role {
         self.leads && self.partition.mirror_state().is_some_and(MirrorState::is_copying)
     }
 
+    pub fn takes_writes(&self) -> bool {
+        self.leads && !self.partition.is_read_only()
+    }
+
     pub fn report(&self, event: Event) -> Report {
         let partition = &self.partition;
         Report {
@@ -85,6 +90,7 @@ pub struct Counters {
     pub copied_bytes: AtomicU64,
     pub copied_records: AtomicU64,
     pub refused_writes: AtomicU64,
+    pub failed_writes: AtomicU64,
 }
 
 pub struct Replica {
@@ -97,6 +103,9 @@ pub struct Replica {
     pub signal: Signal,
     pub copy_status: Mutex<CopyStatus>,
     pub delayed_starts: Mutex<DelayedStarts>,
+    pub postponed: Mutex<Postponed>,
+    /// Held by whoever syncs on behalf of all who wait for a sync.
+    pub sync_turn: tokio::sync::Mutex<()>,
     pub counters: Counters,
     /// Held during I/O, so only worker threads take it. `None` once the log is closed.
     log: Mutex<Option<Log>>,
@@ -116,6 +125,8 @@ impl Replica {
             signal: Signal::default(),
             copy_status: Mutex::default(),
             delayed_starts: Mutex::default(),
+            postponed: Mutex::default(),
+            sync_turn: tokio::sync::Mutex::default(),
             counters: Counters::default(),
             log: Mutex::new(Some(log)),
             role: Mutex::new(Arc::new(role.clone())),
@@ -134,6 +145,10 @@ impl Replica {
         let mut log = self.log.lock();
         let Some(log) = log.as_mut() else { return };
         log.set_config(role.rules.log_config());
+        // A mirror's epochs are those of its batches.
+        if role.takes_writes() {
+            log.assign_epoch(role.partition.leader_epoch.0);
+        }
         if !role.copies() {
             self.copy_status.lock().rest(log.offsets().end);
         }
@@ -157,6 +172,15 @@ impl Replica {
             self.signal.raise();
         }
         result
+    }
+
+    /// What a client is told of a write that failed. A failing disk is also logged, less and less often.
+    pub fn refusal(&self, error: WriteError) -> ApiError {
+        let is_disk = matches!(error, WriteError::Log(_));
+        if is_disk && (self.counters.failed_writes.fetch_add(1, Ordering::Relaxed) + 1).is_power_of_two() {
+            tracing::error!("{self}: {error}");
+        }
+        error.into()
     }
 
     pub fn needs_flush(&self) -> bool {

@@ -12,13 +12,16 @@ use crate::node::Node;
 
 /// The source can resend what a mirror loses, but the source may be what has just died.
 const FLUSH_INTERVAL: Duration = Duration::from_secs(1);
+/// Other logs are flushed, as in Kafka, only to bound the work of recovery, unless their `flush.ms` asks for more.
+const LAZY_FLUSH_SECONDS: i64 = 30;
 
 pub async fn run_upkeep(node: Arc<Node>) {
     let mut failing = BTreeSet::<PartitionId>::new();
-    loop {
+    for second in 1.. {
         tokio::time::sleep(FLUSH_INTERVAL).await;
-        let has_work =
-            |replica: &&Arc<Replica>| replica.needs_flush() || !replica.delayed_starts.lock().is_empty();
+        let has_work = |replica: &&Arc<Replica>| {
+            is_flush_due(replica, second) || !replica.delayed_starts.lock().is_empty()
+        };
         let due: Vec<Arc<Replica>> = node.view().replicas.values().filter(has_work).cloned().collect();
         if due.is_empty() {
             continue;
@@ -34,6 +37,14 @@ pub async fn run_upkeep(node: Arc<Node>) {
                 Err(_) => {}
             }
         }
+    }
+}
+
+fn is_flush_due(replica: &Replica, second: i64) -> bool {
+    replica.needs_flush() && {
+        let role = replica.role();
+        let period_seconds = (role.rules.settings.flush_ms / 1000).clamp(1, LAZY_FLUSH_SECONDS);
+        role.partition.is_read_only() || (second + replica.lane as i64) % period_seconds == 0
     }
 }
 

@@ -34,6 +34,11 @@ static OWN_KEYS: &[KeyDef] = &[
     optional("num.io.threads", Int, Between(1, 1024), "Threads for disk work. By default one per core, up to 4."),
     key("mirror.num.replica.fetchers", Int, "1", Between(1, 1024), "Connections that each mirror fetches over, per source broker."),
     key("single.replica.sync", Text, "all", crate::Validator::OneOf(&["all", "internal", "none"]), "Which topics sync the disk before they answer `acks=all` when a partition has one replica. Kafka behaves as `none`."),
+    key("log.retention.check.interval.ms", Long, "5000", AtLeast(1), "How often to look for segments that retention deletes."),
+    key("log.cleaner.backoff.ms", Long, "15000", AtLeast(0), "How long compaction rests when no log needs it."),
+    key("log.cleaner.dedupe.buffer.size", Long, "134217728", AtLeast(1), "The most memory for compaction's map of keys, at about 33 bytes a key. More keys take more passes."),
+    key("producer.id.expiration.ms", Int, "86400000", AtLeast(1), "When a partition forgets an idle producer. One that is being mirrored forgets none."),
+    key("producer.id.expiration.check.interval.ms", Int, "600000", AtLeast(1), "How often to look for idle producers."),
     // Topic defaults that have several spellings. The others are derived from the topic's keys.
     optional("log.retention.ms", Long, Any, "The default of `retention.ms`."),
     optional("log.retention.minutes", Int, Any, "Counts when `log.retention.ms` is not set."),

@@ -1,5 +1,6 @@
 //! The settings of a node, from a Kafka `server.properties` and the command line.
 
+mod cleaner;
 mod keys;
 mod listeners;
 mod refusals;
@@ -7,6 +8,7 @@ mod refusals;
 use std::path::PathBuf;
 use std::time::Duration;
 
+pub use cleaner::CleanerSettings;
 pub use keys::NODE_KEYS;
 pub(crate) use keys::kafka_broker_keys;
 pub use listeners::Listener;
@@ -46,6 +48,7 @@ pub struct NodeSettings {
     pub max_fetch_sessions: usize,
     pub disk_threads: usize,
     pub mirror_fetchers: usize,
+    pub cleaner: CleanerSettings,
     pub single_replica_sync: SingleReplicaSync,
 }
 
@@ -94,6 +97,7 @@ impl NodeSettings {
                 "internal" => SingleReplicaSync::Internal,
                 _ => SingleReplicaSync::All,
             },
+            cleaner: CleanerSettings::parse(&values)?,
             mirror_fetchers: values.get("mirror.num.replica.fetchers")?,
         })
     }

@@ -1,0 +1,52 @@
+//! Decisions that stop a mirror's topics, and that delete a mirror afterwards. None needs the source.
+
+use odraz_wire::{ApiError, ErrorCode};
+
+use crate::mirror_topics::{edit_link, edit_progress};
+use crate::{
+    DesiredState, Draft, LocalEpoch, MirrorState, PartitionRecord, Record, RemoveMirrorRecord, Stop, Topic,
+};
+
+/// The source may have held elections that the mirror never saw.
+const EPOCH_MARGIN: i32 = 1000;
+
+/// Begins the failover of a topic, in whatever state it is. Its partitions' leaders do the rest.
+pub fn stop(draft: &mut Draft, topic: &Topic) -> Result<bool, ApiError> {
+    edit_link(draft, topic, |link| link.desired = DesiredState::Stopped);
+    Ok(edit_progress(draft, topic, |progress| {
+        if progress.state != MirrorState::Stopped {
+            progress.state = MirrorState::Stopping;
+            progress.error = None;
+        }
+    }))
+}
+
+/// Fixes where the copy ends and raises the leader epoch, both at once and only once.
+pub(crate) fn fix_end(partition: &mut PartitionRecord, measured: &Stop) {
+    let Some(progress) = partition.progress.as_mut().filter(|progress| progress.stop.is_none()) else {
+        return;
+    };
+    let highest = partition.leader_epoch.0.max(measured.last_mirror_epoch.0).max(progress.source_epoch.0);
+    partition.leader_epoch = LocalEpoch(highest.saturating_add(EPOCH_MARGIN));
+    progress.stop = Some(Stop { epoch: partition.leader_epoch, ..measured.clone() });
+}
+
+/// Removes a mirror whose topics are all stopped. They stay as ordinary topics, and keep where their copy ended, as
+/// synced offsets are still clamped to that.
+pub fn delete_mirror(draft: &mut Draft, name: &str) -> Result<(), ApiError> {
+    let image = draft.image().clone();
+    image.mirror(name)?;
+    let is_stopped = |topic: &Topic| topic.partitions.iter().all(|partition| !partition.is_read_only());
+    if let Some(topic) = image.topics_of(name).find(|topic| !is_stopped(topic)) {
+        return Err(ErrorCode::INVALID_CLUSTER_MIRROR_STATE.because(format!(
+            "topic {} of mirror {name} is not stopped; `odraz mirror failover {name} --all` stops them all, and makes \
+             them writable",
+            topic.name()
+        )));
+    }
+    for topic in image.topics_of(name) {
+        draft.edit_topic(topic.record.id, |topic| topic.link = None);
+    }
+    draft.put(Record::RemoveMirror(RemoveMirrorRecord { name: name.to_owned() }));
+    Ok(())
+}

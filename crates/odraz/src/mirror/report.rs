@@ -1,0 +1,240 @@
+//! The failover report: where each copy ended, and what that cost.
+
+use std::collections::BTreeSet;
+
+use odraz_wire::mirror::{ReadFailoverReportRequest, ReportedPartition, ReportedTopic};
+use serde::Serialize;
+
+use crate::admin::Admin;
+use crate::failure::Failure;
+use crate::output::counted;
+use crate::table::{self, cell};
+
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Report {
+    mirror: String,
+    dry_run: bool,
+    pub partitions: Vec<Partition>,
+    clamped_groups: Vec<ClampedGroup>,
+}
+
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Partition {
+    topic: String,
+    partition: i32,
+    state: String,
+    pub error_message: Option<String>,
+    stopped_at: Option<String>,
+    last_mirror_epoch: Option<i64>,
+    /// The first offset that was not copied.
+    last_mirror_offset: Option<i64>,
+    source_offset: Option<i64>,
+    source_seen_at: Option<String>,
+    /// As far as is known. The source may have taken more after it was last seen.
+    not_copied: Option<i64>,
+    aborted_transactions: Vec<Aborted>,
+}
+
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Aborted {
+    producer_id: i64,
+    producer_epoch: i16,
+    first_offset: i64,
+}
+
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+struct ClampedGroup {
+    group: String,
+    topic: String,
+    partition: i32,
+    source_offset: i64,
+    offset: i64,
+}
+
+fn known(value: i64) -> Option<i64> {
+    (value >= 0).then_some(value)
+}
+
+fn time(time_ms: i64) -> Option<String> {
+    Some(jiff::Timestamp::from_millisecond(known(time_ms)?).ok()?.to_string())
+}
+
+impl Partition {
+    fn new(topic: &str, reported: ReportedPartition) -> Self {
+        let (end, source_end) = (known(reported.last_mirror_offset), known(reported.source_offset));
+        let aborted = reported.aborted.iter().map(|aborted| Aborted {
+            producer_id: aborted.producer_id,
+            producer_epoch: aborted.producer_epoch,
+            first_offset: aborted.first_offset,
+        });
+        Self {
+            topic: topic.to_owned(),
+            partition: reported.partition_index,
+            aborted_transactions: aborted.collect(),
+            state: reported.state_value,
+            error_message: reported.error_message,
+            stopped_at: time(reported.stopped_at_ms),
+            last_mirror_epoch: known(reported.last_mirror_epoch.into()),
+            last_mirror_offset: end,
+            source_offset: source_end,
+            source_seen_at: time(reported.source_seen_at_ms),
+            not_copied: end.zip(source_end).map(|(end, source_end)| (source_end - end).max(0)),
+        }
+    }
+
+    pub fn is_writable(&self) -> bool {
+        self.state == "STOPPED"
+    }
+}
+
+impl Report {
+    pub async fn read(
+        admin: &Admin,
+        mirror: &str,
+        patterns: &[String],
+        dry_run: bool,
+    ) -> Result<Self, Failure> {
+        let request =
+            ReadFailoverReportRequest { mirror_name: mirror.to_owned(), topic_patterns: patterns.to_vec() };
+        let response = admin.call(&request).await?;
+        response.error_code.into_result(response.error_message)?;
+        Ok(Self::new(mirror, response.topics, dry_run))
+    }
+
+    fn new(mirror: &str, topics: Vec<ReportedTopic>, dry_run: bool) -> Self {
+        let mut report =
+            Self { mirror: mirror.to_owned(), dry_run, partitions: Vec::new(), clamped_groups: Vec::new() };
+        for ReportedTopic { topic_name, partitions, clamped } in topics {
+            report
+                .partitions
+                .extend(partitions.into_iter().map(|partition| Partition::new(&topic_name, partition)));
+            report.clamped_groups.extend(clamped.into_iter().map(|clamped| ClampedGroup {
+                group: clamped.group_id,
+                topic: topic_name.clone(),
+                partition: clamped.partition_index,
+                source_offset: clamped.source_offset,
+                offset: clamped.offset,
+            }));
+        }
+        report
+    }
+
+    /// Leaves out the topics for which it is only a preview.
+    pub fn of_stopped(mut self) -> Self {
+        self.partitions.retain(Partition::is_writable);
+        let stopped: BTreeSet<&String> = self.partitions.iter().map(|partition| &partition.topic).collect();
+        self.clamped_groups.retain(|clamped| stopped.contains(&clamped.topic));
+        self
+    }
+
+    pub fn text(&self) -> String {
+        let topics: BTreeSet<&String> = self.partitions.iter().map(|partition| &partition.topic).collect();
+        let size = format!(
+            "{} ({}) of mirror {}",
+            counted(topics.len(), "topic"),
+            counted(self.partitions.len(), "partition"),
+            self.mirror
+        );
+        let headline = if self.dry_run {
+            format!("Dry run: nothing was changed. A failover now would make {size} writable, like this:")
+        } else {
+            format!("Failed over {size}. Applications can write here.")
+        };
+        let ends = self.partitions.iter().map(|one| {
+            let last_copied = one.last_mirror_offset.and_then(|end| known(end - 1));
+            [
+                one.topic.clone(),
+                one.partition.to_string(),
+                cell(last_copied),
+                cell(one.source_offset),
+                cell(one.source_seen_at.as_ref()),
+                cell(one.not_copied),
+            ]
+        });
+        let ends =
+            table::render(["TOPIC", "PARTITION", "LAST-COPIED", "SOURCE-END", "SEEN-AT", "NOT-COPIED"], ends);
+        let caveat = "Whatever the source took after SEEN-AT is not here either.".to_owned();
+        [headline, ends, caveat, self.aborted_text(), self.clamped_text()].join("\n\n")
+    }
+
+    fn aborted_text(&self) -> String {
+        let rows = self.partitions.iter().flat_map(|one| {
+            one.aborted_transactions.iter().map(|aborted| {
+                [
+                    one.topic.clone(),
+                    one.partition.to_string(),
+                    aborted.producer_id.to_string(),
+                    aborted.first_offset.to_string(),
+                ]
+            })
+        });
+        section(
+            "Open transactions, aborted",
+            ["TOPIC", "PARTITION", "PRODUCER-ID", "FIRST-OFFSET"],
+            rows.collect(),
+        )
+    }
+
+    fn clamped_text(&self) -> String {
+        let rows = self.clamped_groups.iter().map(|one| {
+            [
+                one.group.clone(),
+                one.topic.clone(),
+                one.partition.to_string(),
+                one.source_offset.to_string(),
+                one.offset.to_string(),
+            ]
+        });
+        section(
+            "Groups ahead of the copy, clamped to its end",
+            ["GROUP", "TOPIC", "PARTITION", "SOURCE-COMMIT", "RESUMES-AT"],
+            rows.collect(),
+        )
+    }
+}
+
+fn section<const N: usize>(title: &str, header: [&str; N], rows: Vec<[String; N]>) -> String {
+    if rows.is_empty() {
+        format!("{title}: none")
+    } else {
+        format!("{title}:\n{}", table::render(header, rows.into_iter()))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use odraz_wire::mirror::ClampedOffset;
+
+    use super::*;
+
+    #[test]
+    fn source_that_was_never_seen_shows_as_unknown_and_group_names_stay_text() {
+        let partition = |partition_index, source_offset, source_seen_at_ms| ReportedPartition {
+            partition_index,
+            last_mirror_offset: 80,
+            source_offset,
+            source_seen_at_ms,
+            ..Default::default()
+        };
+        let clamped = vec![ClampedOffset {
+            group_id: "a\nb".into(),
+            partition_index: 0,
+            source_offset: 100,
+            offset: 80,
+        }];
+        let topic = ReportedTopic {
+            topic_name: "orders".into(),
+            partitions: vec![partition(0, 100, 1500), partition(1, -1, -1)],
+            clamped,
+        };
+        let text = Report::new("dr", vec![topic], false).text();
+        let lines: Vec<String> =
+            text.lines().map(|line| line.split_whitespace().collect::<Vec<_>>().join(" ")).collect();
+        assert_eq!(lines[3..5], ["orders 0 79 100 1970-01-01T00:00:01.5Z 20", "orders 1 79 - - -"]);
+        assert_eq!(lines.last().unwrap(), r"a\nb orders 0 100 80");
+    }
+}
