@@ -10,6 +10,7 @@ use odraz_disk::Disk;
 use odraz_records::BatchHeader;
 
 use crate::codec::{Stored, stored_fields};
+use crate::compaction::Swaps;
 use crate::epochs::Epochs;
 use crate::error::{IoContext, LogError, Result, if_found};
 use crate::folder::{Folder, read_side_file};
@@ -17,7 +18,7 @@ use crate::index::Digest;
 use crate::producers::Producers;
 use crate::segment::Summary;
 
-const VERSION: i32 = 1;
+const VERSION: i32 = 2;
 const PADDING_BYTES: usize = 1024;
 
 pub(crate) struct SavedSegment {
@@ -38,8 +39,10 @@ pub(crate) struct Checkpoint {
     pub producers: Producers,
     pub unreplicated: BTreeMap<i64, i64>,
     pub history_has_holes: bool,
+    pub cleaned_offset: i64,
+    pub swaps: Swaps,
 }
-stored_fields!(Checkpoint: topic_id, start, high_watermark, end, segments, last_batch, epochs, stamps, producers, unreplicated, history_has_holes);
+stored_fields!(Checkpoint: topic_id, start, high_watermark, end, segments, last_batch, epochs, stamps, producers, unreplicated, history_has_holes, cleaned_offset, swaps);
 
 pub(crate) struct Loaded {
     pub checkpoint: Checkpoint,
@@ -67,6 +70,12 @@ pub(crate) fn save(folder: &Folder, sequence: u64, encoded: &[u8]) -> Result<()>
     folder.sync(&*file, &path)
 }
 
+/// Makes sure of a copy that a killed process may have written and not synced.
+pub(crate) fn sync(folder: &Folder, sequence: u64) -> Result<()> {
+    let path = copy_path(&folder.dir, sequence);
+    folder.sync(&*folder.open(&path)?, &path)
+}
+
 /// The newest whole copy.
 pub(crate) fn load(disk: &dyn Disk, dir: &Path) -> Result<Option<Loaded>> {
     let copies = [load_copy(disk, &copy_path(dir, 0))?, load_copy(disk, &copy_path(dir, 1))?];
@@ -80,6 +89,12 @@ fn load_copy(disk: &dyn Disk, path: &Path) -> Result<Option<(u64, Checkpoint)>> 
     let Some(mut body) = intact_body(&bytes) else { return Ok(None) };
     match i32::take(&mut body) {
         Some(VERSION) => Ok(u64::take(&mut body).zip(Checkpoint::take(&mut body))),
+        Some(1) => {
+            // It ends before the fields about compaction.
+            let body = [body, &0i64.encode(), &Swaps::default().encode()].concat();
+            let body = &mut &body[..];
+            Ok(u64::take(body).zip(Checkpoint::take(body)))
+        }
         Some(version) if version > VERSION => Err(LogError::NewerFormat { path: path.to_owned(), version }),
         _ => Ok(None),
     }

@@ -9,6 +9,7 @@ use parking_lot::Mutex;
 use crate::Log;
 use crate::checkpoint::{self, Checkpoint, SavedSegment};
 use crate::codec::Stored;
+use crate::compaction::{self, Swap, Swaps};
 use crate::error::{IoContext, Result, if_found};
 use crate::folder::{DELETED, EPOCH_FILE, LOG, SEGMENT_EXTENSIONS, SNAPSHOT};
 use crate::identity::{IDENTITY_FILE, identity_text};
@@ -40,6 +41,7 @@ pub(crate) struct Flushing {
     /// The bases of the segments that have left the log but still have their names.
     pub dropped: Vec<i64>,
     pub garbage: Vec<PathBuf>,
+    pub swaps: Swaps,
 }
 
 impl Flushing {
@@ -87,6 +89,7 @@ pub struct Flushed {
     /// False if the disk had no room for a file that can be rebuilt.
     wrote_side_files: bool,
     dropped: Vec<i64>,
+    swaps: Vec<Swap>,
     garbage: Vec<PathBuf>,
 }
 
@@ -132,7 +135,8 @@ impl Flush {
             folder.sync(&*segment.file, &folder.path(segment.base, LOG))?;
         }
         let wrote_indexes = unless_full(self.write_side_files())?;
-        if self.is_first || self.segments.iter().any(|segment| segment.snapshot.is_some()) {
+        let has_new_segment = self.segments.iter().any(|segment| segment.snapshot.is_some());
+        if self.is_first || has_new_segment || !self.receipt.swaps.is_empty() {
             folder.sync_dir(&folder.dir)?;
         }
         if self.is_first {
@@ -142,6 +146,7 @@ impl Flush {
             checkpoint::save(folder, turn.checkpoint_sequence + 1, &self.checkpoint)?;
             turn.checkpoint_sequence += 1;
         }
+        compaction::name_files(folder, &self.receipt.swaps)?;
         // Written last, as recovery takes this file for a sign that there has been a checkpoint.
         let write_epochs =
             |text: &String| folder.write(&folder.dir.join(EPOCH_FILE), text.as_bytes()).map(drop);
@@ -214,6 +219,8 @@ impl Log {
         let epoch_file_crc = crc32c::crc32c(epochs.as_bytes());
         let flushing = &mut self.flushing;
         flushing.begun_ticket += 1;
+        flushing.dropped.sort_unstable();
+        let frees_files = !flushing.dropped.is_empty() || !flushing.swaps.unnamed.is_empty();
         let index_lens =
             |segment: &SegmentFlush| (segment.base, segment.indexes.each_ref().map(|index| index.digest.len));
         let receipt = Flushed {
@@ -223,6 +230,7 @@ impl Log {
             epoch_file_crc,
             index_lens: segments.iter().map(index_lens).collect(),
             dropped: flushing.dropped.clone(),
+            swaps: flushing.swaps.unnamed.clone(),
             ..Flushed::default()
         };
         Some(Flush {
@@ -231,7 +239,7 @@ impl Log {
             segments,
             checkpoint: checkpoint.encode(),
             is_first: !flushing.has_checkpoint,
-            copies: if flushing.needs_both_copies || !flushing.dropped.is_empty() { 2 } else { 1 },
+            copies: if flushing.needs_both_copies || frees_files { 2 } else { 1 },
             identity: flushing.needs_identity.then(|| identity_text(&self.topic_id)),
             epochs: (flushing.epoch_file_crc != Some(epoch_file_crc)).then(|| {
                 // Unknown until this flush has finished.
@@ -259,6 +267,8 @@ impl Log {
             producers: self.producers.clone(),
             unreplicated: state.unreplicated.clone(),
             history_has_holes: state.history_has_holes,
+            cleaned_offset: state.cleaned_offset,
+            swaps: self.flushing.swaps.clone(),
         }
     }
 
@@ -273,6 +283,7 @@ impl Log {
         self.shared.state.lock().durability.checkpointed(flushed.changes, flushed.end);
         (flushing.has_checkpoint, flushing.needs_both_copies) = (true, false);
         flushing.dropped.retain(|base| flushed.dropped.binary_search(base).is_err());
+        flushing.swaps.unnamed.retain(|swap| !flushed.swaps.contains(swap));
         if !flushed.wrote_side_files {
             return;
         }
@@ -283,7 +294,11 @@ impl Log {
         }
         let mut state = self.shared.state.lock();
         for (base, lens) in flushed.index_lens {
-            let Some(segment) = state.segment_mut(base) else { continue };
+            let Some(segment) =
+                state.segment_mut(base).filter(|segment| segment.swapped_at <= flushed.changes)
+            else {
+                continue;
+            };
             segment.snapshot = None;
             segment.indexes.iter_mut().zip(lens).for_each(|(index, len)| index.mark_stored(len));
         }

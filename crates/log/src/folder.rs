@@ -11,6 +11,7 @@ use crate::error::{IoContext, LogError, Result};
 
 pub(crate) const LOG: &str = "log";
 pub(crate) const SNAPSHOT: &str = "snapshot";
+pub(crate) const CLEANED: &str = "cleaned";
 pub(crate) const DELETED: &str = "deleted";
 pub(crate) const SEGMENT_EXTENSIONS: [&str; 5] = [LOG, "index", "timeindex", "txnindex", SNAPSHOT];
 pub(crate) const EPOCH_FILE: &str = "leader-epoch-checkpoint";

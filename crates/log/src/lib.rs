@@ -11,11 +11,12 @@
 //!   point are damage, which is reported, and bad bytes above it are a torn write, which is cut.
 //! - A new segment is named for the end of the log before it. So a lost write cannot pass for a gap.
 //! - A log with data in more than one segment has a checkpoint.
-//! - A file is cut or removed only after both copies of the checkpoint have let go of it.
+//! - A file is cut, replaced or removed only after both copies of the checkpoint have let go of it.
 
 mod append;
 mod checkpoint;
 mod codec;
+mod compaction;
 mod cursor;
 mod durable;
 mod epochs;
@@ -29,6 +30,7 @@ mod producers;
 mod read;
 mod reader;
 mod recovery;
+mod retention;
 mod rewrite;
 mod scan;
 mod segment;
@@ -37,6 +39,7 @@ mod state;
 mod timestamps;
 
 pub use append::Appended;
+pub use compaction::{Compaction, CompactionPolicy};
 pub use error::{Damage, LogError};
 pub use flush::{Flush, Flushed, Garbage};
 pub use identity::stored_topic_id;
@@ -45,4 +48,5 @@ pub use producers::{OpenTransaction, ProducerBatch, ProducerState};
 pub use read::{AbortedTransaction, Fetched, FileRange, ReadRequest};
 pub use reader::{LogReader, Offsets, ReadLimit, SegmentInfo};
 pub use recovery::Recovery;
+pub use retention::Retention;
 pub use timestamps::TimestampedOffset;

@@ -110,12 +110,17 @@ impl Log {
     /// Durably moves the log end forward to `offset`, leaving a gap.
     pub fn skip_to(&mut self, offset: i64) -> Result<()> {
         self.shared.folder.check_writable()?;
-        if offset > self.offsets().end
-            && let Some(next) = self.create_segment(offset)?
-        {
-            self.shared.state.lock().roll(next, &self.producers);
+        if offset > self.offsets().end {
+            self.roll_to(offset)?;
         }
         self.flush()
+    }
+
+    pub(crate) fn roll_to(&mut self, base: i64) -> Result<()> {
+        if let Some(next) = self.create_segment(base)? {
+            self.shared.state.lock().roll(next, &self.producers);
+        }
+        Ok(())
     }
 
     /// A segment to roll to, unless the active one begins at `base` already.

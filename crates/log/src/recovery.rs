@@ -6,11 +6,12 @@ use std::sync::Arc;
 use odraz_disk::Disk;
 use parking_lot::Mutex;
 
-use crate::checkpoint::{self, Checkpoint, SavedSegment};
+use crate::checkpoint::{self, Checkpoint, Loaded, SavedSegment};
+use crate::compaction;
 use crate::cursor::Cursor;
 use crate::error::{IoContext, LogError, Result, if_found};
 use crate::flush::Flushing;
-use crate::folder::{DELETED, EPOCH_FILE, Folder, LOG, SEGMENT_EXTENSIONS, parse_name};
+use crate::folder::{CLEANED, DELETED, EPOCH_FILE, Folder, LOG, SEGMENT_EXTENSIONS, parse_name};
 use crate::identity::{IDENTITY_FILE, identity_text, read_identity};
 use crate::index::{AbortEntry, IndexKind, entries};
 use crate::producers::Producers;
@@ -64,6 +65,11 @@ impl Log {
         flushing.needs_identity = loaded.is_none() || identity != Some(topic_id);
         flushing.epoch_file_crc = folder.read(&dir.join(EPOCH_FILE))?.map(|bytes| crc32c::crc32c(&bytes));
         flushing.turn.lock().checkpoint_sequence = loaded.as_ref().map_or(0, |loaded| loaded.sequence);
+
+        if let Some(loaded) = &loaded {
+            flushing.swaps.passes = loaded.checkpoint.swaps.passes;
+            flushing.needs_both_copies |= finish_swaps(&folder, loaded, &names)?;
+        }
 
         let mut bases: Vec<_> = names
             .iter()
@@ -239,13 +245,26 @@ impl Log {
             let path = folder.dir.join(name);
             if extension.ends_with(DELETED) {
                 self.flushing.garbage.push(path);
-            } else if SEGMENT_EXTENSIONS.contains(&extension) && bases.binary_search(&base).is_err() {
-                folder.disk.remove_file(&path).during("remove", &path)?;
+            } else if extension.ends_with(CLEANED)
+                || (SEGMENT_EXTENSIONS.contains(&extension) && bases.binary_search(&base).is_err())
+            {
+                if_found(folder.disk.remove_file(&path).during("remove", &path))?;
                 removed_any = true;
             }
         }
         if removed_any { folder.sync_dir(&folder.dir) } else { Ok(()) }
     }
+}
+
+/// Completes the swaps that the checkpoint has decided, and returns whether a crash had cut one short.
+fn finish_swaps(folder: &Folder, loaded: &Loaded, names: &[String]) -> Result<bool> {
+    let swaps = &loaded.checkpoint.swaps.unnamed;
+    let was_cut_short = swaps.iter().any(|swap| names.iter().any(|name| swap.path(folder).ends_with(name)));
+    if was_cut_short {
+        checkpoint::sync(folder, loaded.sequence)?;
+        compaction::name_files(folder, swaps)?;
+    }
+    Ok(was_cut_short)
 }
 
 /// A missing file is created empty, which makes it one more file that is too short.
@@ -268,6 +287,7 @@ fn restore(folder: &Folder, checkpoint: Checkpoint) -> Result<(State, Producers)
     state.offsets.high_watermark = checkpoint.high_watermark;
     state.offsets.end = checkpoint.end;
     state.last_batch = checkpoint.last_batch;
+    state.cleaned_offset = checkpoint.cleaned_offset;
     state.epochs = checkpoint.epochs;
     state.stamps = Arc::new(checkpoint.stamps);
     state.unreplicated = checkpoint.unreplicated;

@@ -69,6 +69,7 @@ impl Log {
         }
         state.offsets.end = cut_offset.max(offsets.start);
         state.last_batch = last_batch;
+        (state.cleaned_offset, state.cleaning_goal) = (state.cleaned_offset.min(cut_offset), 0);
         state.epochs.cut_from(cut_offset);
         Arc::make_mut(&mut state.stamps).cut_from(cut_offset);
         state.aborts.retain(|entry| entry.marker_offset < cut_offset);
@@ -190,6 +191,9 @@ impl Log {
         self.shared.folder.sync(&*file, &damage.path)?;
         let mut state = self.shared.state.lock();
         state.revise();
+        // Compaction has passed over this segment, so it has yet to see the keys from here on.
+        state.cleaning_goal = state.cleaning_goal.max(state.cleaned_offset);
+        state.cleaned_offset = state.cleaned_offset.min(base);
         state.segments_mut().for_each(|segment| segment.damage.retain(|known| known != damage));
         drop(state);
         self.rebuild_indexes(base)?;

@@ -159,6 +159,14 @@ impl Scanner {
         Ok(self.window.get(start..start + len))
     }
 
+    /// Like [`bytes`](Self::bytes), for a batch that has been verified.
+    pub fn whole_bytes(&mut self, position: u64, len: usize) -> Result<&[u8]> {
+        if self.bytes(position, len)?.is_none() {
+            return Err(ErrorKind::UnexpectedEof.into()).during("read", &self.path);
+        }
+        Ok(self.bytes(position, len)?.unwrap_or_default())
+    }
+
     fn fill_window(&mut self, position: u64, len: usize) -> Result<()> {
         let is_checked = self.checked.reach(position) > position;
         let ahead = if is_checked { HEADER_READ_AHEAD_BYTES } else { CHECK_READ_AHEAD_BYTES };

@@ -88,6 +88,8 @@ pub(crate) struct Segment {
     pub snapshot: Option<Vec<u8>>,
     /// The log's change count when this segment last changed.
     pub changed_at: u64,
+    /// The log's change count when compaction put this segment in the place of others.
+    pub swapped_at: u64,
 }
 
 impl Segment {
@@ -108,6 +110,7 @@ impl Segment {
             damage: Vec::new(),
             snapshot: None,
             changed_at: 0,
+            swapped_at: 0,
         }
     }
 
@@ -117,6 +120,15 @@ impl Segment {
 
     pub fn size_bytes(&self) -> u64 {
         self.summary.end.position
+    }
+
+    /// The largest timestamp. Records without one are as old as the segment.
+    pub fn newest_ms(&self) -> i64 {
+        if self.summary.max_timestamp >= 0 {
+            self.summary.max_timestamp
+        } else {
+            self.summary.first_append_ms
+        }
     }
 
     pub fn index(&self, kind: IndexKind) -> &Index {

@@ -65,7 +65,7 @@ pub(crate) fn load(folder: &Folder, base: i64) -> Result<Option<Producers>> {
     Ok(folder.read(&folder.path(base, SNAPSHOT))?.and_then(|bytes| decode(&bytes, base)))
 }
 
-fn decode(mut bytes: &[u8], base: i64) -> Option<Producers> {
+pub(crate) fn decode(mut bytes: &[u8], base: i64) -> Option<Producers> {
     if i16::take(&mut bytes)? != VERSION || u32::take(&mut bytes)? != crc32c::crc32c(bytes) {
         return None;
     }

@@ -43,6 +43,7 @@ pub(crate) struct State {
     /// By base offset. A run of them can be swapped, with a call to [`State::revise`].
     pub sealed: Vec<Segment>,
     pub active: Segment,
+    /// As it was appended, even if compaction has rewritten it since.
     pub last_batch: Option<BatchHeader>,
     pub epochs: Epochs,
     /// The epoch in each run of batches. No CRC covers that field, so reads check it against this.
@@ -54,6 +55,10 @@ pub(crate) struct State {
     /// Where the earliest open transaction begins.
     first_open_offset: Option<i64>,
     pub durability: Durability,
+    /// Compaction has been through everything below this offset.
+    pub cleaned_offset: i64,
+    /// How far the last pass meant to get. If it fell short, the next is due whatever the dirty ratio.
+    pub cleaning_goal: i64,
     /// Whether the epochs, producers and aborts were rebuilt from segments with damage in them.
     pub history_has_holes: bool,
     /// Where recent appends and reads ended, with the segment's base. The next read starts there.
@@ -79,6 +84,8 @@ impl State {
             unreplicated: BTreeMap::new(),
             first_open_offset: None,
             durability: Durability::default(),
+            cleaned_offset: 0,
+            cleaning_goal: 0,
             history_has_holes: false,
             marks: VecDeque::new(),
             hot: VecDeque::new(),

@@ -1,6 +1,6 @@
 //! Writing batches.
 
-use crate::header::{CONTROL, LOG_APPEND_TIME, PREFIX_BYTES, TRANSACTIONAL};
+use crate::header::{CODEC_MASK, CONTROL, DELETE_HORIZON, LOG_APPEND_TIME, PREFIX_BYTES, TRANSACTIONAL};
 use crate::{
     BatchError, BatchHeader, CRC_START, Compression, HEADER_BYTES, MAGIC, NO_PRODUCER_ID, Record, varint,
 };
@@ -41,6 +41,23 @@ impl BatchBuilder {
             next_offset: base_offset,
             last_offset: base_offset,
             offsets_rise: true,
+        }
+    }
+
+    /// A batch to hold some of the records of another. It has the same offsets, producer, codec and flags.
+    pub fn replacing(original: &BatchHeader, delete_horizon_ms: Option<i64>) -> Self {
+        let flags = original.attributes & !(CODEC_MASK | DELETE_HORIZON);
+        Self {
+            header: BatchHeader {
+                attributes: flags | delete_horizon_ms.map_or(0, |_| DELETE_HORIZON),
+                base_timestamp: delete_horizon_ms.unwrap_or(-1),
+                record_count: 0,
+                ..*original
+            },
+            compression: original.compression().unwrap_or_default(),
+            append_time_ms: original.is_log_append_time().then_some(original.max_timestamp),
+            last_offset: original.last_offset(),
+            ..Self::new(original.base_offset)
         }
     }
 
@@ -92,7 +109,8 @@ impl BatchBuilder {
     /// Adds a record at its own offset, which may leave a gap.
     pub fn push_record(&mut self, record: &Record<'_>) -> &mut Self {
         if self.header.is_empty() {
-            self.header.base_timestamp = record.timestamp;
+            self.header.base_timestamp = self.header.delete_horizon_ms().unwrap_or(record.timestamp);
+            self.header.max_timestamp = -1;
         }
         self.header.max_timestamp = self.header.max_timestamp.max(record.timestamp);
         self.header.record_count = self.header.record_count.saturating_add(1);

@@ -1,4 +1,6 @@
 mod behaviour;
+mod cleaning;
+mod cleaning_model;
 mod damage;
 mod model;
 
