@@ -5,7 +5,7 @@ use clap_complete::Shell;
 
 use crate::admin::{Admin, AdminFlags};
 use crate::failure::Failure;
-use crate::{mirror, output, serve};
+use crate::{demo, mirror, output, serve};
 
 /// A Kafka-compatible broker that keeps an exact, live copy of another Kafka cluster.
 #[derive(Debug, Parser)]
@@ -13,6 +13,7 @@ use crate::{mirror, output, serve};
     name = "odraz",
     version,
     after_help = "Examples:
+  odraz demo
   odraz serve --mirror kafka-1:9092
   odraz mirror describe"
 )]
@@ -25,6 +26,9 @@ pub struct Cli {
 
 #[derive(Debug, Subcommand)]
 enum Command {
+    /// Watch a failover between two temporary clusters. Needs nothing else
+    #[command(after_help = "Example:\n  odraz demo")]
+    Demo,
     Serve(serve::Serve),
     #[command(subcommand)]
     Mirror(mirror::Command),
@@ -38,6 +42,10 @@ enum Command {
 impl Cli {
     pub fn run(self) -> Result<(), Failure> {
         match self.command {
+            Command::Demo if self.admin != AdminFlags::default() => Err(Failure::Usage(
+                "demo starts its own nodes; leave out -b, --command-config and --json".to_owned(),
+            )),
+            Command::Demo => block_on(tokio::runtime::Builder::new_current_thread(), demo::run()),
             Command::Serve(_) if self.admin != AdminFlags::default() => Err(Failure::Usage(
                 "-b, --command-config and --json are for commands that talk to a node; \
                  serve takes --listen for its own address and --mirror for the source's"

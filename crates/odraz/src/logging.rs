@@ -1,6 +1,6 @@
 //! A node's log, on standard error.
 
-use std::io::{self, IsTerminal};
+use std::io;
 
 use tracing::Subscriber;
 use tracing::level_filters::LevelFilter;
@@ -9,13 +9,11 @@ use tracing_subscriber::fmt::{self, MakeWriter};
 use tracing_subscriber::prelude::*;
 
 use crate::failure::Failure;
-use crate::output::escaped;
+use crate::output::{escaped, takes_colour};
 
 pub fn start() -> Result<(), Failure> {
     let level = level(&std::env::var("ODRAZ_LOG").unwrap_or_default())?;
-    let colour =
-        io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
-    tracing::subscriber::set_global_default(subscriber(level, colour, io::stderr))
+    tracing::subscriber::set_global_default(subscriber(level, takes_colour(&io::stderr()), io::stderr))
         .map_err(|error| Failure::Work(format!("cannot start the log: {error}")))
 }
 

@@ -1,7 +1,7 @@
 //! Standard output and standard error, which never panic, and text made safe for a terminal.
 
 use std::fmt::Write as _;
-use std::io::{self, Write as _};
+use std::io::{self, IsTerminal, Write as _};
 
 use crate::failure::Failure;
 
@@ -29,6 +29,10 @@ pub fn note(line: &str) {
 
 pub fn notices(notices: &[String]) {
     notices.iter().for_each(|notice| note(&format!("notice: {notice}")));
+}
+
+pub fn takes_colour(stream: &impl IsTerminal) -> bool {
+    stream.is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty())
 }
 
 /// Control characters, and those that break or reorder a line.

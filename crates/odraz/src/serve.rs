@@ -131,17 +131,17 @@ async fn become_ready(server: &Server, mirror: Option<Properties>) -> Result<(),
     Ok(())
 }
 
-struct StopSignals {
+pub struct StopSignals {
     terminate: Signal,
     interrupt: Signal,
 }
 
 impl StopSignals {
-    fn listen() -> std::io::Result<Self> {
+    pub fn listen() -> std::io::Result<Self> {
         Ok(Self { terminate: signal(SignalKind::terminate())?, interrupt: signal(SignalKind::interrupt())? })
     }
 
-    async fn received(&mut self) {
+    pub async fn received(&mut self) {
         let name = tokio::select! {
             biased;
             _ = self.terminate.recv() => "SIGTERM",
