@@ -38,7 +38,7 @@ fn own_retention(role: &Role, image: &Image) -> Option<Retention> {
 }
 
 fn apply(node: &Node, replica: &Replica, now_ms: i64) -> Result<(), WriteError> {
-    replica.write(|log, role| {
+    let applied = replica.write(|log, role| {
         let retention = own_retention(role, &node.view().image).ok_or(WriteError::Fenced)?;
         let before = log.offsets().start;
         log.apply_retention(retention, now_ms)?;
@@ -46,7 +46,9 @@ fn apply(node: &Node, replica: &Replica, now_ms: i64) -> Result<(), WriteError> 
             info!("{replica}: retention has deleted the offsets below {}", log.offsets().start);
         }
         Ok(())
-    })
+    });
+    // Only a flush frees the space, and a full disk needs it even if the active segment could not be rolled.
+    replica.flush().and(applied)
 }
 
 /// A mirror keeps every producer: its batches can be of any age, and a failover clears them all.
