@@ -37,9 +37,10 @@ impl From<ApiError> for Refusal {
 impl From<BatchError> for Refusal {
     fn from(error: BatchError) -> Self {
         let code = match error {
-            BatchError::Crc { .. } | BatchError::UnknownFormat { .. } | BatchError::Codec { .. } => {
-                ErrorCode::CORRUPT_MESSAGE
-            }
+            BatchError::Crc { .. }
+            | BatchError::InvalidHeader { field: "length", .. }
+            | BatchError::UnknownFormat { .. }
+            | BatchError::Codec { .. } => ErrorCode::CORRUPT_MESSAGE,
             BatchError::TooLarge { .. } => ErrorCode::MESSAGE_TOO_LARGE,
             _ => ErrorCode::INVALID_RECORD,
         };
@@ -47,10 +48,31 @@ impl From<BatchError> for Refusal {
     }
 }
 
-pub fn admit(bytes: &[u8], version: i16, topic: &TopicSettings, now_ms: i64) -> Result<Admitted, Refusal> {
-    let batch = Batch::parse(bytes)?;
-    check_envelope(&batch, &bytes[batch.bytes.len()..], version, topic)?;
+/// Checks that a request holds one batch, of a kind that its version allows. It reads only headers.
+pub fn check_framing(bytes: &[u8], version: i16) -> Result<(), ApiError> {
+    let batch = match Batch::parse(bytes) {
+        // The frame is whole, and `admit` refuses what is in it.
+        Err(BatchError::InvalidHeader { field, .. }) if field != "length" => return Ok(()),
+        parsed => parsed.map_err(|error| Refusal::from(error).error)?,
+    };
+    if batch.header.compression() == Ok(Compression::Zstd) && version < FIRST_VERSION_WITH_ZSTD {
+        return Err(ErrorCode::UNSUPPORTED_COMPRESSION_TYPE.because("zstd needs Produce version 7 or later"));
+    }
+    if Batch::parse(&bytes[batch.bytes.len()..]).is_ok() {
+        return Err(ErrorCode::INVALID_RECORD.because("a request may hold only one batch for each partition"));
+    }
+    Ok(())
+}
+
+/// Judges the first batch in `bytes`, which has passed [`check_framing`].
+pub fn admit(bytes: &[u8], topic: &TopicSettings, now_ms: i64) -> Result<Admitted, Refusal> {
+    let mut batch = Batch::parse(bytes)?;
+    check_header(&batch.header, topic)?;
     batch.check_crc()?;
+    // As in Kafka, a claim of append time is dropped where the topic has none, and refused where it has.
+    if !topic.log_append_time {
+        batch.header.attributes &= !LOG_APPEND_TIME_BIT;
+    }
     let records = batch.records(MAX_DECOMPRESSED_BYTES)?;
     let summary = check_records(&batch.header, &records, topic, now_ms)?;
     let own_codec = batch.header.compression()?;
@@ -64,6 +86,7 @@ pub fn admit(bytes: &[u8], version: i16, topic: &TopicSettings, now_ms: i64) -> 
     check_size(&header, topic)?;
     let untouched = header;
     header.max_timestamp = if topic.log_append_time { now_ms } else { summary.max_timestamp };
+    header.attributes &= !LOG_APPEND_TIME_BIT;
     header.attributes |= if topic.log_append_time { LOG_APPEND_TIME_BIT } else { 0 };
     if header != untouched {
         header.crc =
@@ -73,21 +96,8 @@ pub fn admit(bytes: &[u8], version: i16, topic: &TopicSettings, now_ms: i64) -> 
     Ok(Admitted { bytes: stored, header })
 }
 
-fn check_envelope(
-    batch: &Batch<'_>,
-    rest: &[u8],
-    version: i16,
-    topic: &TopicSettings,
-) -> Result<(), Refusal> {
-    let header = &batch.header;
-    if header.compression()? == Compression::Zstd && version < FIRST_VERSION_WITH_ZSTD {
-        return Err(ErrorCode::UNSUPPORTED_COMPRESSION_TYPE
-            .because("zstd needs Produce version 7 or later")
-            .into());
-    }
-    let fault = if Batch::parse(rest).is_ok() {
-        "a request may hold only one batch for each partition"
-    } else if header.base_offset != 0 {
+fn check_header(header: &BatchHeader, topic: &TopicSettings) -> Result<(), Refusal> {
+    let fault = if header.base_offset != 0 {
         "a produced batch must have base offset 0"
     } else if header.is_control() {
         "a client may not write control records"

@@ -3,11 +3,16 @@
 //! One small case of each feature runs by default. `--ignored` adds the other Kafka releases, every pairing of
 //! client and codec, and long runs of faults.
 
+mod admin;
 mod bad_input;
+mod cleaning;
 mod configs;
 mod copying;
 mod damage;
+mod demo;
+mod differential;
 mod elections;
+mod franz_go_suite;
 mod identity;
 mod node;
 mod outages;
@@ -16,4 +21,5 @@ mod reading;
 mod retention;
 mod steering;
 mod support;
+mod tools;
 mod topologies;

@@ -33,8 +33,12 @@ pub async fn handle(
         cursor.partition_index < 0 || !(request.topics.is_empty() || names.contains(&cursor.topic_name))
     };
     if request.cursor.as_ref().is_some_and(is_astray) {
-        response.topics =
-            request.topics.iter().map(|topic| entry(&topic.name, ErrorCode::INVALID_REQUEST)).collect();
+        let refusal = |topic: &TopicRequest| DescribeTopicPartitionsResponseTopic {
+            error_code: ErrorCode::INVALID_REQUEST,
+            name: Some(topic.name.clone()),
+            ..Default::default()
+        };
+        response.topics = request.topics.iter().map(refusal).collect();
         return response;
     }
     let cursor = request.cursor.clone().unwrap_or_default();

@@ -38,8 +38,9 @@ pub async fn handle(call: &Call<'_>, request: ListOffsetsRequest) -> ListOffsets
         let mut partitions = Vec::new();
         for wanted in &topic.partitions {
             let partition_index = wanted.partition_index;
-            let found = match asked[&(topic.name.as_str(), partition_index)] {
-                1 => find(call, &view, &topic.name, wanted, limit).await,
+            let found = match asked.remove(&(topic.name.as_str(), partition_index)) {
+                None => continue,
+                Some(1) => find(call, &view, &topic.name, wanted, limit).await,
                 _ => Err(ErrorCode::INVALID_REQUEST),
             };
             partitions.push(match found {

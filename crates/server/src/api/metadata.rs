@@ -16,10 +16,23 @@ use crate::replicas::{TopicRef, View};
 pub const TOPIC_OPERATIONS: i32 = 0b1101_1111_1000;
 pub const CLUSTER_OPERATIONS: i32 = 0b1_1111_1010_0000;
 
-pub async fn handle(call: &Call<'_>, request: MetadataRequest) -> MetadataResponse {
-    if let Some(wanted) = request.topics.as_ref().filter(|_| request.allow_auto_topic_creation) {
-        let by_name = wanted.iter().filter(|topic| topic.topic_id.is_zero());
-        create_automatically(call, by_name.filter_map(|topic| topic.name.as_deref()).collect()).await;
+/// The two versions before it have the field, and Kafka refuses its use.
+const FIRST_VERSION_WITH_IDS: i16 = 12;
+
+pub async fn handle(call: &Call<'_>, mut request: MetadataRequest) -> MetadataResponse {
+    if let Some(wanted) = &mut request.topics {
+        let has_id = |topic: &MetadataRequestTopic| !topic.topic_id.is_zero();
+        if call.version < FIRST_VERSION_WITH_IDS
+            && wanted.iter().any(|topic| has_id(topic) || topic.name.is_none())
+        {
+            return refusal(wanted);
+        }
+        if wanted.iter().any(has_id) {
+            wanted.retain(has_id);
+        } else if request.allow_auto_topic_creation {
+            create_automatically(call, wanted.iter().filter_map(|topic| topic.name.as_deref()).collect())
+                .await;
+        }
     }
     let view = call.node.view();
     let mut topics: Vec<MetadataResponseTopic> =
@@ -53,6 +66,16 @@ pub async fn handle(call: &Call<'_>, request: MetadataRequest) -> MetadataRespon
         },
         ..Default::default()
     }
+}
+
+fn refusal(wanted: &[MetadataRequestTopic]) -> MetadataResponse {
+    let topics = wanted.iter().map(|topic| MetadataResponseTopic {
+        error_code: ErrorCode::INVALID_REQUEST,
+        name: Some(topic.name.clone().unwrap_or_default()),
+        topic_id: topic.topic_id,
+        ..Default::default()
+    });
+    MetadataResponse { topics: topics.collect(), ..Default::default() }
 }
 
 /// The brokers, each with its address for the listener that the caller uses.

@@ -10,7 +10,7 @@ use odraz_log::Log;
 use odraz_metadata::topics::is_internal;
 use odraz_metadata::{LocalEpoch, MirrorState};
 use odraz_records::BatchHeader;
-use odraz_replica::admission::{Admitted, Refusal, admit};
+use odraz_replica::admission::{Admitted, Refusal, admit, check_framing};
 use odraz_replica::check_sequence;
 use odraz_wire::messages::produce::*;
 use odraz_wire::{ApiError, ErrorCode, Records};
@@ -23,6 +23,14 @@ use crate::replicas::{Replica, Role, TopicRef, View, WriteError};
 
 const FIRST_VERSION_WITH_IDS: i16 = 13;
 const ACKS_ALL: i16 = -1;
+/// Kafka's other refusals of a well-framed batch say where the log starts.
+const WITHOUT_LOG_START: [ErrorCode; 5] = [
+    ErrorCode::CORRUPT_MESSAGE,
+    ErrorCode::MESSAGE_TOO_LARGE,
+    ErrorCode::RECORD_LIST_TOO_LARGE,
+    ErrorCode::NOT_LEADER_OR_FOLLOWER,
+    ErrorCode::KAFKA_STORAGE_ERROR,
+];
 
 /// Where a batch is in its log.
 struct Written {
@@ -35,7 +43,7 @@ struct Written {
 
 pub async fn handle(call: &Call<'_>, request: ProduceRequest) -> Answer<ProduceResponse> {
     let (node, view, version) = (call.node.clone(), call.node.view(), call.version);
-    let ProduceRequest { acks, timeout_ms, topic_data, .. } = request;
+    let ProduceRequest { acks, timeout_ms, topic_data, transactional_id } = request;
     let (mut response, mut jobs) = (ProduceResponse::default(), Vec::new());
     for TopicProduceData { name, topic_id, partition_data } in topic_data {
         let topic = TopicRef::new(version >= FIRST_VERSION_WITH_IDS, &name, topic_id);
@@ -43,7 +51,8 @@ pub async fn handle(call: &Call<'_>, request: ProduceRequest) -> Answer<ProduceR
         for PartitionProduceData { index, records } in partition_data {
             let (mut reply, bytes) =
                 (PartitionProduceResponse { index, ..Default::default() }, Records::bytes(records));
-            match destination(call, &view, topic, index, acks, &bytes) {
+            let named = check_transaction_is_named(transactional_id.as_deref(), &bytes);
+            match named.and_then(|()| destination(call, &view, topic, index, acks, &bytes)) {
                 Ok(replica) => jobs.push((replica.lane, (replica.clone(), bytes))),
                 Err(error) => {
                     refuse(&mut reply, error.into());
@@ -55,23 +64,26 @@ pub async fn handle(call: &Call<'_>, request: ProduceRequest) -> Answer<ProduceR
         response.responses.push(TopicProduceResponse { name, topic_id, partition_responses });
     }
     let now_ms = node.env.wall_ms();
-    let writes = node.workers.each_in_order(jobs, move |(replica, bytes): (Arc<Replica>, Bytes)| {
-        write(replica, &bytes, version, now_ms)
-    });
+    let replicas: Vec<_> = jobs.iter().map(|(_, (replica, _))| replica.clone()).collect();
+    let writes = node
+        .workers
+        .each_in_order(jobs, move |(replica, bytes): (Arc<Replica>, Bytes)| write(replica, &bytes, now_ms));
     Answer::Later(Box::pin(async move {
         let timeout = Duration::from_millis(timeout_ms.max(0) as u64);
         let results =
             join_all(writes.await.into_iter().map(|written| acknowledge(&node, written, acks, timeout)))
                 .await;
         let open = replies(&mut response).filter(|reply| !reply.error_code.is_error());
-        for (reply, result) in open.zip(results) {
+        for ((reply, result), replica) in open.zip(results).zip(replicas) {
             match result {
                 Ok(written) => {
                     (reply.base_offset, reply.log_append_time_ms) =
                         (written.first_offset, written.append_time_ms);
-                    reply.log_start_offset = written.replica.reader.offsets().start;
                 }
                 Err(refusal) => refuse(reply, refusal),
+            }
+            if !WITHOUT_LOG_START.contains(&reply.error_code) {
+                reply.log_start_offset = replica.reader.offsets().start;
             }
         }
         match acks {
@@ -123,6 +135,14 @@ fn point_to_leader(
     }
 }
 
+fn check_transaction_is_named(transactional_id: Option<&str>, bytes: &[u8]) -> Result<(), ApiError> {
+    if transactional_id.is_none() && BatchHeader::parse(bytes).is_ok_and(|header| header.is_transactional()) {
+        return Err(ErrorCode::TRANSACTIONAL_ID_AUTHORIZATION_FAILED
+            .because("a transactional batch needs a transactional ID"));
+    }
+    Ok(())
+}
+
 /// The replica to write to, if it takes this write now.
 fn destination<'a>(
     call: &Call<'_>,
@@ -142,7 +162,7 @@ fn destination<'a>(
     }
     let role = replica.role();
     match role.partition.mirror_state() {
-        None | Some(MirrorState::Stopped) => Ok(replica),
+        None | Some(MirrorState::Stopped) => check_framing(bytes, call.version).map(|()| replica),
         // Clients retry this code, and so wait the failover out.
         Some(MirrorState::Stopping) => {
             BatchHeader::parse(bytes).iter().for_each(|header| replica.postponed.lock().note(header));
@@ -171,21 +191,22 @@ fn refuse_read_only(call: &Call<'_>, replica: &Replica, role: &Role) -> ApiError
     ErrorCode::POLICY_VIOLATION.because(message)
 }
 
-fn write(replica: Arc<Replica>, bytes: &[u8], version: i16, now_ms: i64) -> Result<Written, Refusal> {
-    let Admitted { mut bytes, header } = admit(bytes, version, &replica.role().rules.settings, now_ms)?;
+fn write(replica: Arc<Replica>, bytes: &[u8], now_ms: i64) -> Result<Written, Refusal> {
+    let Admitted { mut bytes, header } = admit(bytes, &replica.role().rules.settings, now_ms)?;
     let append = |log: &mut Log, role: &Role| {
         if !role.takes_writes() {
             return Err(WriteError::Fenced);
         }
-        let (first_offset, end_offset, time_ms) = match check_producer(&replica, log, &header) {
+        let (first_offset, end_offset, append_time_ms) = match check_producer(&replica, log, &header) {
             Err(error) => return Ok(Err(error)),
             Ok(Some(earlier)) => (earlier.first_offset, earlier.last_offset + 1, earlier.timestamp),
             Ok(None) => {
                 let appended = append_as_leader(log, role, &mut bytes, now_ms)?;
-                (appended.first_offset, appended.end_offset, now_ms)
+                let time_ms = if header.is_log_append_time() { now_ms } else { -1 };
+                (appended.first_offset, appended.end_offset, time_ms)
             }
         };
-        let append_time_ms = if header.is_log_append_time() { time_ms } else { -1 };
+
         Ok(Ok(Written {
             replica: replica.clone(),
             epoch: role.partition.leader_epoch,

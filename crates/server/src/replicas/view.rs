@@ -51,7 +51,7 @@ impl View {
         }
         let replica = self.replicas.get(&partition.id()).ok_or(ErrorCode::NOT_LEADER_OR_FOLLOWER)?;
         match client_epoch.cmp(&partition.leader_epoch.0) {
-            Ordering::Less if client_epoch >= 0 => Err(ErrorCode::FENCED_LEADER_EPOCH),
+            Ordering::Less if client_epoch != -1 => Err(ErrorCode::FENCED_LEADER_EPOCH),
             Ordering::Greater => Err(ErrorCode::UNKNOWN_LEADER_EPOCH),
             _ if replica.role().leads => Ok(replica),
             _ => Err(ErrorCode::NOT_LEADER_OR_FOLLOWER),

@@ -108,7 +108,7 @@ fn created(node: &Node, topic: &Topic) -> CreatableTopicResult {
     let keys = describe_topic(&topic.record.configs.0, &node.settings.raw);
     let configs = keys.into_iter().map(|key| CreatableTopicConfigs {
         name: key.def.name.to_owned(),
-        value: key.value.filter(|_| !key.def.sensitive),
+        value: topic.record.configs.0.get(key.def.name).cloned().or(key.value).filter(|_| !key.def.sensitive),
         read_only: false,
         config_source: key.source.code(),
         is_sensitive: key.def.sensitive,
