@@ -1,0 +1,113 @@
+//! franz-go's own tests, with Odraz as their broker.
+
+use std::collections::BTreeMap;
+
+use odraz_wire::Request;
+use odraz_wire::messages::{ApiVersionsRequest, ProduceRequest};
+
+use crate::support::*;
+
+/// Why a test cannot run. Each reason is checked against what the node advertises.
+#[derive(Debug, Clone, Copy)]
+enum Reason {
+    /// It needs the API with this key.
+    Lacks(i16),
+    /// It needs a broker that advertises Produce from version 3. Odraz advertises it from 0, as Kafka 4 does,
+    /// because older librdkafka would otherwise not compress.
+    AdvertisesOldProduce,
+}
+
+const NO_TRANSACTIONS: Reason = Reason::Lacks(END_TXN);
+const NO_SASL: Reason = Reason::Lacks(SASL_AUTHENTICATE);
+const NO_SHARE_GROUPS: Reason = Reason::Lacks(SHARE_FETCH);
+const END_TXN: i16 = 26;
+const SASL_AUTHENTICATE: i16 = 36;
+const SHARE_FETCH: i16 = 78;
+
+/// Tests that would fail, as they do not ask what the broker offers.
+const EXCLUDED: &[(&str, Reason)] = &[("TestTxnEtl", NO_TRANSACTIONS)];
+
+/// Tests that skip themselves.
+const SKIPPED: &[(&str, Reason)] = &[
+    ("TestConsumeRegexShareSkipsInternal", NO_SHARE_GROUPS),
+    ("TestIssueProduceBrokerTooOldFailsRecords", Reason::AdvertisesOldProduce),
+    ("TestOAuthAuth", NO_SASL),
+    ("TestSCRAMAuth", NO_SASL),
+    ("TestSCRAMAuthBadCredentials", NO_SASL),
+    ("TestShareGroup", NO_SHARE_GROUPS),
+    ("TestShareGroupAckOnClose", NO_SHARE_GROUPS),
+    ("TestShareGroupETL", NO_SHARE_GROUPS),
+    ("TestShareGroupOffsetsAdmin", NO_SHARE_GROUPS),
+];
+
+const QUICK: &[&str] = &[
+    "Test848RegexBrokerResolves",
+    "TestAddRemovePartitions",
+    "TestClient_Produce",
+    "TestClient_ProduceLargeMessages",
+    "TestConsumeRegex",
+    "TestGroupSimple",
+    "TestPing",
+    "TestShareGroup",
+    "TestUnknownGroupOffsetFetchPinned",
+];
+
+const RECORDS: usize = 20_000;
+
+fn is_listed(list: &[(&str, Reason)], test: &str) -> bool {
+    list.iter().any(|(name, _)| *name == test)
+}
+
+fn assert_reasons_hold(bootstrap: &str, known_tests: &[String]) {
+    let apis = RawConnection::connect(bootstrap).call(&ApiVersionsRequest::default(), 0).api_keys;
+    let first_version = |key| apis.iter().find(|api| api.api_key == key).map(|api| api.min_version);
+    for (test, reason) in EXCLUDED.iter().chain(SKIPPED) {
+        assert!(
+            known_tests.iter().any(|known| known == test),
+            "franz-go has no {test}; take it off the list"
+        );
+        let holds = match *reason {
+            Reason::Lacks(key) => first_version(key).is_none(),
+            Reason::AdvertisesOldProduce => first_version(ProduceRequest::API.key) == Some(0),
+        };
+        assert!(holds, "{reason:?} is no longer true; take {test} off the list");
+    }
+}
+
+/// Runs the tests that are `chosen` and not excluded. Each must pass, or skip itself for a listed reason.
+pub fn assert_suite_passes(
+    bootstrap: &str,
+    replication_factor: usize,
+    chosen: impl Fn(&str) -> bool,
+) -> usize {
+    let suite = FranzGoSuite::prepare();
+    let known = suite.tests();
+    assert_reasons_hold(bootstrap, &known);
+    let tests: Vec<&str> =
+        known.iter().map(String::as_str).filter(|test| chosen(test) && !is_listed(EXCLUDED, test)).collect();
+    let run = suite.run(&tests, bootstrap, replication_factor, RECORDS);
+    println!("{}", run.report);
+
+    let ran = tests.iter().copied().chain(run.verdicts.keys().map(String::as_str));
+    let surprises: BTreeMap<&str, Option<&Verdict>> = ran
+        .map(|test| (test, run.verdicts.get(test)))
+        .filter(|&(test, verdict)| {
+            verdict != Some(if is_listed(SKIPPED, test) { &Verdict::Skipped } else { &Verdict::Passed })
+        })
+        .collect();
+    assert!(surprises.is_empty() && run.succeeded, "the suite failed: {surprises:#?}");
+    tests.len()
+}
+
+#[test]
+fn a_choice_of_its_tests_passes_on_one_node() {
+    let node = OdrazNode::start(ODRAZ, &[]);
+    assert_eq!(assert_suite_passes(&node.bootstrap(), 1, |test| QUICK.contains(&test)), QUICK.len());
+}
+
+#[test]
+#[ignore = "full matrix"]
+fn all_of_its_broker_tests_pass_on_one_node() {
+    let node = OdrazNode::start(ODRAZ, &[]);
+    assert!(assert_suite_passes(&node.bootstrap(), 1, |_| true) > QUICK.len());
+}
