@@ -75,6 +75,7 @@ pub(crate) fn spawn_failure(command: &Command, error: &std::io::Error) -> String
         "java" | "javac" => Some("a JDK, version 17 or later (Debian: default-jdk-headless)"),
         "mvn" => Some("Maven (Debian: maven)"),
         "go" => Some("Go, version 1.26 or later (https://go.dev/dl)"),
+        "node" | "npm" => Some("Node.js with npm (Debian: nodejs and npm)"),
         "python3" => Some("Python, version 3.11 or later (Debian: python3 and python3-venv)"),
         _ => None,
     };

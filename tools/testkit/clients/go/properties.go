@@ -43,6 +43,7 @@ var texts = map[string]func(string) kgo.Opt{
 }
 
 var numbers = map[string]func(int32) kgo.Opt{
+	"auto.commit.interval.ms":   func(n int32) kgo.Opt { return kgo.AutoCommitInterval(millis(n)) },
 	"batch.size":                func(n int32) kgo.Opt { return kgo.ProducerBatchMaxBytes(n) },
 	"delivery.timeout.ms":       func(n int32) kgo.Opt { return kgo.RecordDeliveryTimeout(millis(n)) },
 	"fetch.max.bytes":           func(n int32) kgo.Opt { return kgo.FetchMaxBytes(n) },

@@ -4,6 +4,7 @@ mod admin;
 mod background;
 mod channel;
 mod consumer;
+mod one_shot;
 mod producer;
 mod programs;
 mod record;
@@ -15,6 +16,7 @@ pub use self::admin::{Admin, ConfigEntry, Election, NewTopic, PartitionInfo, Top
 pub use self::background::{Acknowledged, Reader, Reading, Traffic, TrafficReport};
 use self::channel::{Channel, Handle};
 pub use self::consumer::{Consumer, Start};
+pub use self::one_shot::OneShotReader;
 pub use self::producer::Producer;
 pub use self::record::{ConsumedRecord, Header, Offsets, Record};
 

@@ -6,13 +6,14 @@ use super::ClientKind;
 use crate::cache::{cached, run_step, write_files};
 use crate::{Jvm, Release, python};
 
-type Sources = &'static [(&'static str, &'static str)];
+pub(super) type Sources = &'static [(&'static str, &'static str)];
 
 macro_rules! sources {
     ($dir:literal: $($name:literal)*) => {
         &[$(($name, include_str!(concat!("../../clients/", $dir, "/", $name)))),*]
     };
 }
+pub(super) use sources;
 
 const JAVA: Sources =
     sources!("java": "Main.java" "Json.java" "AdminRole.java" "ConsumerRole.java" "ProducerRole.java");
@@ -42,13 +43,15 @@ pub(super) fn command(kind: ClientKind) -> Command {
             command.arg(dir.join("main.py"));
             command
         }
-        ClientKind::FranzGo => {
-            let dir = cached("go-client", GO, |dir| {
-                write_files(dir, GO)?;
-                let build = ["build", "-buildvcs=false", "-o", "client", "."];
-                run_step(Command::new("go").args(build).env("CGO_ENABLED", "0").current_dir(dir))
-            });
-            Command::new(dir.join("client"))
-        }
+        ClientKind::FranzGo => go_program("go-client", GO),
     }
+}
+
+pub(super) fn go_program(name: &str, sources: Sources) -> Command {
+    let dir = cached(name, sources, |dir| {
+        write_files(dir, sources)?;
+        let build = ["build", "-buildvcs=false", "-o", "client", "."];
+        run_step(Command::new("go").args(build).env("CGO_ENABLED", "0").current_dir(dir))
+    });
+    Command::new(dir.join("client"))
 }
