@@ -1,1 +1,16 @@
 //! Consumer groups and their offsets, as state machines free of I/O.
+//!
+//! A [`Shard`] holds the state of one partition of an internal topic. Its operations take a [`Turn`], into which
+//! they put records and replies. The caller stores the records, and only then lets the replies go.
+
+mod classic;
+mod consumer;
+mod group;
+mod offsets;
+mod records;
+mod shard;
+mod turn;
+
+pub use offsets::{FetchedOffsets, SourceOffset, SyncOutcome};
+pub use shard::GroupShard;
+pub use turn::{Client, FormatError, Output, Responder, Shard, StoredRecord, Turn, partition_for};

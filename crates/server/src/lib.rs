@@ -3,9 +3,11 @@
 mod api;
 mod append;
 mod cleaner;
+mod coordination;
 mod copy;
 mod data_dir;
 mod environment;
+mod groups;
 mod http;
 mod metadata_store;
 mod metrics;

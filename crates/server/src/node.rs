@@ -14,6 +14,7 @@ use tokio_util::task::TaskTracker;
 use crate::api::FetchSessions;
 use crate::data_dir::DataDir;
 use crate::environment::Environment;
+use crate::groups::Groups;
 use crate::metadata_store::MetadataStore;
 use crate::mirror::Sources;
 use crate::producer_ids::ProducerIds;
@@ -30,6 +31,7 @@ pub struct Node {
     pub sources: Sources,
     pub fetch_sessions: FetchSessions,
     pub producer_ids: ProducerIds,
+    pub groups: Groups,
     pub tasks: Tasks,
 }
 

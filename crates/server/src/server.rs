@@ -71,6 +71,7 @@ impl Server {
             sources: mirror::Sources::default(),
             fetch_sessions: FetchSessions::new(settings.max_fetch_sessions),
             producer_ids: Default::default(),
+            groups: crate::groups::coordinator(&settings.groups),
             tasks: Tasks::default(),
             settings,
             env,
@@ -87,6 +88,7 @@ impl Server {
         let node = &server.node;
         node.tasks.spawn_vital("upkeep", replicas::run_upkeep(node.clone())).detach();
         crate::cleaner::start(node);
+        node.tasks.spawn_vital("group coordinator", crate::groups::run(node.clone())).detach();
         node.tasks.spawn_vital("mirror supervisor", mirror::supervise(node.clone())).detach();
         node.tasks.spawn_vital("mirror lifecycle", mirror::run_lifecycle(node.clone())).detach();
         crate::net::serve(node, listeners);

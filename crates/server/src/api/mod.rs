@@ -6,6 +6,7 @@ mod api_versions;
 mod describe_cluster;
 mod describe_topic_partitions;
 mod fetch;
+mod groups;
 mod init_producer_id;
 mod list_offsets;
 mod metadata;
@@ -100,6 +101,19 @@ apis! {
     DescribeProducersRequest 0..=0 => admin::inspect::producers,
     DescribeClusterRequest 0..=2 => describe_cluster::handle,
     DescribeTopicPartitionsRequest 0..=0 => describe_topic_partitions::handle,
+    FindCoordinatorRequest 0..=6 => groups::find_coordinator::handle,
+    JoinGroupRequest 0..=9 => groups::members::join,
+    SyncGroupRequest 0..=5 => groups::members::sync,
+    HeartbeatRequest 0..=4 => groups::members::heartbeat,
+    LeaveGroupRequest 0..=5 => groups::members::leave,
+    ConsumerGroupHeartbeatRequest 0..=1 => groups::members::consumer_heartbeat,
+    OffsetCommitRequest 2..=10 => groups::offsets::commit,
+    OffsetFetchRequest 1..=10 => groups::offsets::fetch,
+    OffsetDeleteRequest 0..=0 => groups::offsets::delete,
+    ListGroupsRequest 0..=5 => groups::admin::list,
+    DescribeGroupsRequest 0..=6 => groups::admin::describe_classic,
+    ConsumerGroupDescribeRequest 0..=1 => groups::admin::describe_consumer,
+    DeleteGroupsRequest 0..=3 => groups::admin::delete,
     CreateClusterMirrorRequest 0..=0 => mirror_admin::create,
     StartMirrorTopicsRequest 0..=0 => mirror_admin::start,
     PauseMirrorTopicsRequest 0..=0 => mirror_admin::pause,

@@ -1,6 +1,7 @@
 //! The settings of a node, from a Kafka `server.properties` and the command line.
 
 mod cleaner;
+mod groups;
 mod keys;
 mod listeners;
 mod refusals;
@@ -9,6 +10,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 pub use cleaner::CleanerSettings;
+pub use groups::GroupSettings;
 pub use keys::NODE_KEYS;
 pub(crate) use keys::kafka_broker_keys;
 pub use listeners::Listener;
@@ -48,6 +50,7 @@ pub struct NodeSettings {
     pub max_fetch_sessions: usize,
     pub disk_threads: usize,
     pub mirror_fetchers: usize,
+    pub groups: GroupSettings,
     pub cleaner: CleanerSettings,
     pub single_replica_sync: SingleReplicaSync,
 }
@@ -99,6 +102,7 @@ impl NodeSettings {
             },
             cleaner: CleanerSettings::parse(&values)?,
             mirror_fetchers: values.get("mirror.num.replica.fetchers")?,
+            groups: GroupSettings::parse(&values)?,
         })
     }
 }

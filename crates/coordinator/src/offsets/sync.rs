@@ -1,0 +1,108 @@
+//! Offsets that come from a mirror's source, and who wins when the group also commits here.
+
+use super::Offsets;
+use crate::Turn;
+use crate::records::{OffsetValue, SourceValue};
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct SourceOffset {
+    pub topic: String,
+    pub partition: i32,
+    pub offset: i64,
+    pub leader_epoch: i32,
+    pub metadata: String,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum SyncOutcome {
+    Synced,
+    /// The group has members here, so its offsets stay as they are.
+    ActiveHere,
+}
+
+impl OffsetValue {
+    /// Whether it only remembers the source's value, for a partition that the group has no offset for.
+    pub(super) fn is_placeholder(&self) -> bool {
+        self.offset < 0 && self.source.is_some()
+    }
+
+    /// Whether a value that has just changed at the source outranks this one.
+    fn yields_to(&self, source: &SourceValue, previous_round_wall_ms: Option<i64>) -> bool {
+        let is_surely_older = previous_round_wall_ms.is_some_and(|round_ms| self.committed_at_ms < round_ms);
+        self.synced || self.pending || is_surely_older || source.offset > self.offset
+    }
+
+    fn taken_from_source(&self, wall_ms: i64) -> Option<Self> {
+        let source = self.source.clone().filter(|_| self.pending)?;
+        Some(Self {
+            offset: source.offset,
+            leader_epoch: source.leader_epoch,
+            metadata: source.metadata.clone(),
+            committed_at_ms: wall_ms,
+            topic_id: self.topic_id,
+            topic_incarnation: self.topic_incarnation,
+            synced: true,
+            source: Some(source),
+            ..Self::default()
+        })
+    }
+}
+
+impl Offsets {
+    pub fn sync(
+        &mut self,
+        offsets: Vec<SourceOffset>,
+        previous_round_wall_ms: Option<i64>,
+        has_members: bool,
+        turn: &mut Turn<'_>,
+    ) {
+        for SourceOffset { topic: name, partition, offset, leader_epoch, metadata } in offsets {
+            let topic = turn.image.topic(&name).filter(|topic| topic.active_link().is_some());
+            let Some(topic) = topic.filter(|topic| topic.partition(partition).is_some() && offset >= 0)
+            else {
+                continue;
+            };
+            let source = SourceValue { offset, leader_epoch, metadata };
+            let old = self.get(&name, partition).cloned().unwrap_or_else(|| OffsetValue::blank(topic, turn));
+            if old.source.as_ref() == Some(&source) {
+                continue;
+            }
+            let pending = old.yields_to(&source, previous_round_wall_ms);
+            let seen = OffsetValue { pending, source: Some(source), ..old };
+            let taken = seen.taken_from_source(turn.wall_ms).filter(|_| !has_members);
+            self.write(&name, partition, Some(taken.unwrap_or(seen)), turn);
+        }
+    }
+
+    /// Lets the source's changes in that had to wait for the members to go. A stopped topic is not touched.
+    pub fn apply_pending(&mut self, turn: &mut Turn<'_>) {
+        let (image, wall_ms) = (turn.image, turn.wall_ms);
+        let settled = |old: &OffsetValue| {
+            let taken = old.taken_from_source(wall_ms)?;
+            Some(if old.is_mirrored(image) { taken } else { OffsetValue { pending: false, ..old.clone() } })
+        };
+        self.replace_where(settled, turn);
+    }
+
+    /// Starts the retention of synced offsets whose topic is no longer mirrored, and stops it if it is again.
+    pub(super) fn note_ended_mirrors(&mut self, turn: &mut Turn<'_>) {
+        let (image, wall_ms) = (turn.image, turn.wall_ms);
+        let noted = |old: &OffsetValue| {
+            let is_mirrored = old.is_mirrored(image);
+            let released_at_ms = if is_mirrored { -1 } else { wall_ms };
+            (old.synced && is_mirrored == (old.released_at_ms >= 0))
+                .then(|| OffsetValue { released_at_ms, ..old.clone() })
+        };
+        self.replace_where(noted, turn);
+    }
+
+    pub fn synced(&self) -> impl Iterator<Item = SourceOffset> {
+        self.iter().filter(|(_, _, value)| value.synced).map(|(topic, partition, value)| SourceOffset {
+            topic: topic.clone(),
+            partition,
+            offset: value.offset,
+            leader_epoch: value.leader_epoch,
+            metadata: value.metadata.clone(),
+        })
+    }
+}
