@@ -11,9 +11,9 @@ use super::processes::{Node, run_command};
 use super::tally::{Notes, Order, Tally, orders_in};
 use crate::failure::Failure;
 
-const ORDERS_BEFORE_MIRRORING: usize = 1_000;
-const ORDERS_BEFORE_THE_KILL: usize = 500;
-const BATCHES_AFTER_FAILOVER: usize = 60;
+const ORDERS_BEFORE_MIRRORING: usize = 1_500;
+const ORDERS_BEFORE_THE_KILL: usize = 2_000;
+const BATCHES_AFTER_FAILOVER: usize = 100;
 
 struct Traffic {
     producer: Running,
@@ -62,9 +62,9 @@ async fn start_traffic(narrator: &Narrator, source: &Address) -> Result<Traffic,
     ))?;
     let mut consumer = Consumer::join(source).await?.run();
     narrator.say(&format!("Consumer group {GROUP} reads it and commits."))?;
-    producer.wait_for(|orders| orders.len() >= ORDERS_BEFORE_MIRRORING).await?;
     let read = consumer.wait_for(|orders| orders.len() >= ORDERS_BEFORE_MIRRORING).await?.len();
-    narrator.say(&format!("So far: {} orders acknowledged, {read} read.", producer.orders().len()))?;
+    let acknowledged = producer.wait_for(|orders| orders.len() >= read).await?.len();
+    narrator.say(&format!("So far: {acknowledged} orders acknowledged, {read} read."))?;
     Ok(Traffic { producer, consumer })
 }
 

@@ -43,10 +43,10 @@ const SKIPPED: &[(&str, Reason)] = &[
 const QUICK: &[&str] = &[
     "Test848RegexBrokerResolves",
     "TestAddRemovePartitions",
-    "TestClient_Produce",
     "TestClient_ProduceLargeMessages",
     "TestConsumeRegex",
     "TestGroupSimple",
+    "TestPauseIssue489",
     "TestPing",
     "TestShareGroup",
     "TestUnknownGroupOffsetFetchPinned",
@@ -96,6 +96,8 @@ pub fn assert_suite_passes(
         })
         .collect();
     assert!(surprises.is_empty() && run.succeeded, "the suite failed: {surprises:#?}");
+    // TestGroupETL passes without checking anything once a broker has refused a commit as stale.
+    assert!(!run.report.contains("skipping validation"), "a test passed without its checks");
     tests.len()
 }
 
