@@ -1,0 +1,6 @@
+//! Stories of groups, told to one shard on a clock that moves by hand.
+
+mod classic;
+mod consumer;
+mod offsets;
+mod story;
