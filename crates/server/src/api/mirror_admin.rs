@@ -74,7 +74,7 @@ pub async fn recover(call: &Call<'_>, request: RecoverMirrorTopicsRequest) -> Mi
 }
 
 /// Applies `change` to the selected topics of a mirror, in one step of the metadata.
-async fn change_topics(
+pub(super) async fn change_topics(
     call: &Call<'_>,
     mirror: &str,
     names: Option<Vec<TopicName>>,
@@ -102,7 +102,7 @@ async fn change_topics(
     call.node.update(decide).await
 }
 
-fn selection(
+pub(super) fn selection(
     names: impl Iterator<Item = String>,
     patterns: Option<Vec<String>>,
 ) -> Result<Patterns, ApiError> {
@@ -125,7 +125,7 @@ fn topic_result(topic_name: String, partitions: usize, changed: &Result<bool, Ap
     }
 }
 
-fn respond(result: Result<Vec<TopicResult>, ApiError>) -> MirrorTopicsResponse {
+pub(super) fn respond(result: Result<Vec<TopicResult>, ApiError>) -> MirrorTopicsResponse {
     let (error_code, error_message) = ApiError::fields(&result);
     MirrorTopicsResponse {
         error_code,

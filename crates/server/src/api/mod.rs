@@ -11,6 +11,7 @@ mod init_producer_id;
 mod list_offsets;
 mod metadata;
 mod mirror_admin;
+mod mirror_failover;
 mod mirror_status;
 mod offset_for_leader_epoch;
 mod produce;
@@ -116,6 +117,9 @@ apis! {
     DeleteGroupsRequest 0..=3 => groups::admin::delete,
     CreateClusterMirrorRequest 0..=0 => mirror_admin::create,
     StartMirrorTopicsRequest 0..=0 => mirror_admin::start,
+    StopMirrorTopicsRequest 0..=0 => mirror_failover::stop,
+    DeleteClusterMirrorRequest 0..=0 => mirror_failover::delete,
+    ReadFailoverReportRequest 0..=0 => mirror_failover::report,
     PauseMirrorTopicsRequest 0..=0 => mirror_admin::pause,
     ResumeMirrorTopicsRequest 0..=0 => mirror_admin::resume,
     RecoverMirrorTopicsRequest 0..=0 => mirror_admin::recover,

@@ -93,7 +93,10 @@ fn is_synced(topic: &Topic, mirror: &str) -> bool {
 }
 
 /// Configs are asked for by name, so a change counts only if the name still means the same topic afterwards.
-async fn retain_same_topics<T>(source: &Source, changes: &mut Vec<(&Topic, T)>) -> Result<(), ApiError> {
+pub(super) async fn retain_same_topics<T>(
+    source: &Source,
+    changes: &mut Vec<(&Topic, T)>,
+) -> Result<(), ApiError> {
     if changes.is_empty() {
         return Ok(());
     }

@@ -1,0 +1,75 @@
+//! Reads consumer groups and their offsets from one source broker, in whatever version it speaks.
+
+use std::time::Duration;
+
+use odraz_client::{ClientError, Connection};
+use odraz_wire::messages::list_groups::{ListGroupsRequest, ListedGroup};
+use odraz_wire::messages::offset_fetch::{OffsetFetchRequest, OffsetFetchRequestGroup};
+use odraz_wire::{ApiError, ErrorCode};
+
+use crate::groups::SourceOffset;
+
+const FIRST_BATCHED_VERSION: i16 = 8;
+const LAST_VERSION_WITH_NAMES: i16 = 9;
+
+fn unreachable(error: ClientError) -> ApiError {
+    ErrorCode::BROKER_NOT_AVAILABLE.because(error)
+}
+
+/// The consumer groups that this broker coordinates.
+pub(super) async fn list_groups(connection: &mut Connection) -> Result<Vec<String>, ApiError> {
+    let response = connection.call(&ListGroupsRequest::default()).await.map_err(unreachable)?;
+    response.error_code.into_result(None)?;
+    let is_consumer_group =
+        |group: &ListedGroup| ["", "consumer", "streams"].contains(&group.protocol_type.as_str());
+    Ok(response.groups.into_iter().filter(is_consumer_group).map(|group| group.group_id).collect())
+}
+
+/// The committed offsets in a response's topics. Its two layouts differ only in the names of their types.
+macro_rules! committed {
+    ($reply:expr) => {
+        match $reply.error_code {
+            ErrorCode::NONE => Ok(($reply.topics.into_iter())
+                .flat_map(|topic| {
+                    let usable = topic
+                        .partitions
+                        .into_iter()
+                        .filter(|found| !found.error_code.is_error() && found.committed_offset >= 0);
+                    usable.map(move |found| SourceOffset {
+                        topic: topic.name.clone(),
+                        partition: found.partition_index,
+                        offset: found.committed_offset,
+                        leader_epoch: found.committed_leader_epoch,
+                        metadata: found.metadata.unwrap_or_default(),
+                    })
+                })
+                .collect()),
+            code => Err(code),
+        }
+    };
+}
+
+type GroupOffsets = (String, Result<Vec<SourceOffset>, ErrorCode>);
+
+pub(super) async fn read_offsets(
+    connection: &mut Connection,
+    groups: &[String],
+) -> Result<Vec<GroupOffsets>, ApiError> {
+    let version =
+        connection.version::<OffsetFetchRequest>().map_err(unreachable)?.min(LAST_VERSION_WITH_NAMES);
+    if version >= FIRST_BATCHED_VERSION {
+        let groups = groups
+            .iter()
+            .map(|group| OffsetFetchRequestGroup { group_id: group.clone(), ..Default::default() });
+        let request = OffsetFetchRequest { groups: groups.collect(), ..Default::default() };
+        let response = connection.call_at(&request, version, Duration::ZERO).await.map_err(unreachable)?;
+        return Ok(response.groups.into_iter().map(|group| (group.group_id, committed!(group))).collect());
+    }
+    let mut all = Vec::new();
+    for group in groups {
+        let request = OffsetFetchRequest { group_id: group.clone(), ..Default::default() };
+        let response = connection.call_at(&request, version, Duration::ZERO).await.map_err(unreachable)?;
+        all.push((group.clone(), committed!(response)));
+    }
+    Ok(all)
+}
