@@ -6,7 +6,6 @@ use crate::failure::Failure;
 use crate::output::{self, escaped};
 
 const BOLD: &str = "1";
-const RED: &str = "31";
 const GREEN: &str = "32";
 const CYAN: &str = "36";
 
@@ -52,9 +51,10 @@ impl Narrator {
 
     /// States a claim, and ends the story if it is false.
     pub fn check(&self, holds: bool, claim: &str) -> Result<(), Failure> {
-        let mark = if holds { self.paint(GREEN, "ok") } else { self.paint(RED, "FAILED") };
-        print(&format!("   {mark}  {}", escaped(claim)))?;
-        if holds { Ok(()) } else { Err(Failure::Work(format!("a check failed: {claim}"))) }
+        if !holds {
+            return Err(Failure::Work(format!("a check failed: {claim}")));
+        }
+        print(&format!("   {}  {}", self.paint(GREEN, "ok"), escaped(claim)))
     }
 
     fn paint(&self, style: &str, text: &str) -> String {

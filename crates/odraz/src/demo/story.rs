@@ -51,7 +51,10 @@ pub async fn tell(narrator: &mut Narrator, folder: &Path) -> Result<(), Failure>
     let after = resume(narrator, &copy.address, &before).await?;
 
     narrator.step("Count every order")?;
-    count(narrator, &copy.address, &before, &after).await
+    let logs = Broker::connect(&copy.address).await?.fetch_everything().await?;
+    // Otherwise a failover that dropped copied batches would pass for a copy that was behind.
+    narrator.check(begin_with(&logs, &originals), "The batches that were compared are unchanged.")?;
+    count(narrator, &logs, &before, &after)
 }
 
 async fn start_traffic(narrator: &Narrator, source: &Address) -> Result<Traffic, Failure> {
@@ -68,15 +71,18 @@ async fn start_traffic(narrator: &Narrator, source: &Address) -> Result<Traffic,
     Ok(Traffic { producer, consumer })
 }
 
+/// A batch's bytes hold its offset. The copies are longer by what has been written since.
+fn begin_with(copies: &[Vec<u8>], originals: &[Vec<u8>]) -> bool {
+    copies.iter().zip(originals).all(|(copy, original)| copy.starts_with(original))
+}
+
 async fn compare(narrator: &Narrator, originals: &[Vec<u8>], copy: &Address) -> Result<(), Failure> {
     let copies = Broker::connect(copy).await?.fetch_everything().await?;
-    // A batch's bytes hold its offset. The copy is longer by what the source has taken since.
-    let same = copies.iter().zip(originals).all(|(copy, original)| copy.starts_with(original));
     let batches: usize = originals.iter().map(|log| odraz_records::batches(log).count()).sum();
     let bytes: usize = originals.iter().map(Vec::len).sum();
     let claim =
         format!("{batches} batches fetched from both are the same {bytes} bytes, at the same offsets.");
-    narrator.check(same && batches > 0, &claim)
+    narrator.check(begin_with(&copies, originals) && batches > 0, &claim)
 }
 
 async fn try_to_write(narrator: &Narrator, copy: &Address) -> Result<(), Failure> {
@@ -124,9 +130,9 @@ async fn resume(narrator: &Narrator, copy: &Address, before: &Notes) -> Result<N
     Ok(Notes { acknowledged, read })
 }
 
-async fn count(narrator: &Narrator, copy: &Address, before: &Notes, after: &Notes) -> Result<(), Failure> {
+fn count(narrator: &Narrator, logs: &[Vec<u8>], before: &Notes, after: &Notes) -> Result<(), Failure> {
     let mut stored = Vec::new();
-    for (partition, log) in Broker::connect(copy).await?.fetch_everything().await?.iter().enumerate() {
+    for (partition, log) in logs.iter().enumerate() {
         stored.extend(orders_in(partition, log)?);
     }
     let Tally { not_copied, missing, stored_twice, skipped, read_twice } = Tally::new(before, after, &stored);
