@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use futures_util::future::join_all;
 use odraz_client::Connection;
-use odraz_metadata::{DesiredState, MirrorState, Topic};
+use odraz_metadata::{MirrorState, Topic};
 use odraz_settings::MirrorSettings;
 use odraz_wire::messages::FindCoordinatorRequest;
 use odraz_wire::mirror::SkippedItem;
@@ -62,7 +62,6 @@ impl SyncTask for GroupSync {
             (self.scope, self.previous_round_wall_ms) = (scope, None);
         }
         let cluster = &round.source.cluster;
-        cluster.metadata(Some(Vec::new())).await.map_err(|error| round.source.refusal(&error))?;
         let (mut connections, previous_ms) =
             (std::mem::take(&mut self.connections), self.previous_round_wall_ms);
         let brokers = cluster.brokers().into_keys().map(|broker| {
@@ -103,21 +102,16 @@ impl SyncTask for GroupSync {
     }
 }
 
-/// Paused topics count too, since an offset is clamped to what has been copied. But nothing else watches whether
-/// their name still means the same topic.
+/// Paused topics count too, since an offset is clamped to what has been copied. Offsets come by name, and after an
+/// outage this task may meet a recreated topic before the fetcher does, so it checks the identities itself.
 async fn synced_topics<'a>(
     round: &Round<'_>,
     topics: Vec<&'a Topic>,
 ) -> Result<BTreeMap<&'a str, &'a Topic>, ApiError> {
-    let is = |desired| move |topic: &&Topic| topic.active_link().is_some_and(|link| link.desired == desired);
-    let mut paused: Vec<_> =
-        topics.iter().copied().filter(is(DesiredState::Paused)).map(|topic| (topic, ())).collect();
-    retain_same_topics(round.source, &mut paused).await?;
-    let synced = topics
-        .into_iter()
-        .filter(is(DesiredState::Mirroring))
-        .chain(paused.into_iter().map(|(topic, ())| topic));
-    Ok(synced.map(|topic| (topic.name(), topic)).collect())
+    let mut linked: Vec<_> =
+        topics.into_iter().filter(|topic| topic.active_link().is_some()).map(|topic| (topic, ())).collect();
+    retain_same_topics(round.source, &mut linked).await?;
+    Ok(linked.into_iter().map(|(topic, ())| (topic.name(), topic)).collect())
 }
 
 fn is_selected(settings: &MirrorSettings, group: &str) -> bool {
