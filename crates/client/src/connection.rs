@@ -26,19 +26,26 @@ pub struct Connector {
     settings: ClientSettings,
     client_id: String,
     expected_cluster_id: Option<String>,
+    asks_identity: bool,
 }
 
 impl Connector {
     /// `client_id` is used unless the settings name one.
     pub fn new(network: Arc<dyn Network>, settings: ClientSettings, client_id: &str) -> Self {
         let client_id = settings.client_id.clone().unwrap_or_else(|| client_id.to_owned());
-        Self { network, settings, client_id, expected_cluster_id: None }
+        Self { network, settings, client_id, expected_cluster_id: None, asks_identity: true }
     }
 
     /// Makes every new connection fail unless the broker belongs to this cluster.
     #[must_use]
     pub fn expecting(self, cluster_id: Option<String>) -> Self {
         Self { expected_cluster_id: cluster_id, ..self }
+    }
+
+    /// For listeners that serve no Metadata.
+    #[must_use]
+    pub fn without_identity(self) -> Self {
+        Self { asks_identity: false, ..self }
     }
 
     pub fn settings(&self) -> &ClientSettings {
@@ -61,7 +68,9 @@ impl Connector {
             buffers: FrameBuffers::default(),
         };
         connection.negotiate_versions().await?;
-        connection.identify_cluster().await?;
+        if self.asks_identity {
+            connection.identify_cluster().await?;
+        }
         connection.request_timeout = self.settings.request_timeout;
         match (&self.expected_cluster_id, &connection.cluster_id) {
             (Some(expected), found) if Some(expected) != found.as_ref() => Err(ClientError::WrongCluster {

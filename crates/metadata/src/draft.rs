@@ -3,7 +3,7 @@
 use odraz_wire::Uuid;
 
 use crate::image::encode_command;
-use crate::{Image, PartitionId, PartitionRecord, Record, TopicRecord};
+use crate::{ClusterRecord, Image, PartitionId, PartitionRecord, Record, TopicRecord};
 
 #[derive(Debug)]
 pub struct Draft {
@@ -28,6 +28,12 @@ impl Draft {
     pub fn put(&mut self, record: Record) {
         self.image.apply(record.clone());
         self.records.push(record);
+    }
+
+    pub fn edit_cluster(&mut self, edit: impl FnOnce(&mut ClusterRecord)) {
+        if let Some(cluster) = edited(&self.image.cluster, edit) {
+            self.put(Record::Cluster(cluster));
+        }
     }
 
     /// Writes the topic if `edit` changes it, and says whether it did.

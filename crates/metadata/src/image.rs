@@ -8,7 +8,7 @@ use odraz_settings::{MirrorSettings, SettingsError};
 use odraz_wire::{ApiError, DecodeError, Decoder, ErrorCode, Uuid, Wire};
 
 use crate::records::*;
-use crate::{DesiredState, MirrorState};
+use crate::{BrokerState, DesiredState, MirrorState};
 
 /// The first field of every command and snapshot.
 const FORMAT_VERSION: i16 = 1;
@@ -57,6 +57,30 @@ impl PartitionRecord {
         PartitionId { topic_id: self.topic_id, index: self.index }
     }
 
+    /// Whether this replica is sure to hold every committed record.
+    pub fn is_trusted(&self, broker: i32) -> bool {
+        self.isr.contains(&broker) || self.eligible.contains(&broker)
+    }
+
+    /// Whether no replica is trusted, so that the next leader is chosen by the length of its log.
+    pub fn compares_logs(&self) -> bool {
+        self.isr.is_empty() && self.eligible.is_empty()
+    }
+
+    /// The replicas that a reassignment has brought.
+    pub fn adding(&self) -> Vec<i32> {
+        self.reassignment.as_ref().map(|moving| self.replicas_outside(&moving.original)).unwrap_or_default()
+    }
+
+    /// The replicas that a reassignment will take away.
+    pub fn removing(&self) -> Vec<i32> {
+        self.reassignment.as_ref().map(|moving| self.replicas_outside(&moving.target)).unwrap_or_default()
+    }
+
+    fn replicas_outside(&self, others: &[i32]) -> Vec<i32> {
+        self.replicas.iter().copied().filter(|id| !others.contains(id)).collect()
+    }
+
     /// Whether it is mirrored, and has not finished a failover.
     pub fn is_read_only(&self) -> bool {
         self.mirror_state().is_some_and(|state| state != MirrorState::Stopped)
@@ -91,7 +115,31 @@ impl Mirror {
     }
 }
 
+impl BrokerRecord {
+    pub fn endpoint(&self, listener: &str) -> Option<&Endpoint> {
+        self.endpoints.iter().find(|endpoint| endpoint.listener == listener)
+    }
+}
+
 impl Image {
+    pub fn is_active(&self, broker: i32) -> bool {
+        self.brokers.get(&broker).is_some_and(|broker| broker.state == BrokerState::Active)
+    }
+
+    pub fn active_brokers(&self) -> impl Iterator<Item = &BrokerRecord> {
+        self.brokers.values().filter(|broker| broker.state == BrokerState::Active)
+    }
+
+    /// The replicas that cannot serve now.
+    pub fn offline_replicas(&self, partition: &PartitionRecord) -> Vec<i32> {
+        partition
+            .replicas
+            .iter()
+            .copied()
+            .filter(|id| !self.is_active(*id) || partition.offline.contains(id))
+            .collect()
+    }
+
     pub fn topic(&self, name: &str) -> Option<&Arc<Topic>> {
         self.topics.get(self.topic_ids.get(name)?)
     }
@@ -147,6 +195,16 @@ impl Image {
         match record {
             Record::Cluster(cluster) => self.cluster = cluster,
             Record::Broker(broker) => drop(self.brokers.insert(broker.id, broker)),
+            Record::RemoveBroker(BrokerId { id }) => drop(self.brokers.remove(&id)),
+            Record::Restart(BrokerId { id }) => {
+                for topic in self.topics.clone().values() {
+                    for partition in topic.partitions.iter().filter(|partition| partition.replicas == [id]) {
+                        let mut partition = PartitionRecord { offline: Vec::new(), ..(**partition).clone() };
+                        crate::elections::lead_alone(&mut partition, id);
+                        self.apply(Record::Partition(partition));
+                    }
+                }
+            }
             Record::Topic(record) => {
                 self.topic_ids.insert(record.name.clone(), record.id);
                 let partitions =

@@ -9,7 +9,7 @@ use odraz_wire::mirror::{AbortedTransaction, ClampedOffset, OffsetRange};
 use odraz_wire::prelude::*;
 use odraz_wire::{DecodeError, Decoder, Encoder, Wire, wire_enum};
 
-use crate::{DesiredState, LocalEpoch, MirrorState, SourceEpoch};
+use crate::{BrokerState, DesiredState, LocalEpoch, MirrorState, SourceEpoch};
 
 pub const NO_LEADER: i32 = -1;
 
@@ -23,6 +23,10 @@ wire_enum! {
         Mirror(MirrorRecord) = 5,
         RemoveMirror(RemoveMirrorRecord) = 6,
         Remains(RemainsRecord) = 7,
+        /// A broker has started, and leads the partitions that it alone stores, in a new epoch. This stands for
+        /// a record of each, so that a node with many partitions can start on a full disk.
+        Restart(BrokerId) = 8,
+        RemoveBroker(BrokerId) = 9,
     }
 }
 
@@ -31,6 +35,10 @@ wire_struct! {
         cluster_id: Uuid,
         /// The first producer ID that no node has reserved, or 0 before the first reservation.
         next_producer_id: i64,
+        feature_level: i16,
+        /// Elections and leaders must agree on these, so they do not come from each node's own file.
+        default_min_isr: i32 = 1,
+        default_unclean_election: bool,
     }
 }
 
@@ -41,6 +49,17 @@ wire_struct! {
         epoch: i64,
         rack: Option<String>,
         endpoints: Vec<Endpoint>,
+        /// Random for each start, and for each data folder.
+        incarnation: Uuid,
+        directory_id: Uuid,
+        state: BrokerState,
+        max_feature_level: i16,
+    }
+}
+
+wire_struct! {
+    pub struct BrokerId {
+        id: i32,
     }
 }
 
@@ -89,6 +108,32 @@ wire_struct! {
         leader_epoch: LocalEpoch,
         /// Present if the partition is mirrored, or ever was.
         progress: Option<Progress>,
+        /// Out of sync, yet sure to hold every committed record.
+        eligible: Vec<i32>,
+        /// Were trusted until they may have lost records, and have not caught up since.
+        doubted: Vec<i32>,
+        /// Running brokers that cannot open their copy.
+        offline: Vec<i32>,
+        /// Collected while no replica is trusted.
+        log_ends: Vec<LogEnd>,
+        /// `replicas` has both the old and the new ones meanwhile.
+        reassignment: Option<Reassignment>,
+    }
+}
+
+wire_struct! {
+    pub struct LogEnd {
+        broker: i32,
+        /// That of the last batch.
+        epoch: i32,
+        offset: i64,
+    }
+}
+
+wire_struct! {
+    pub struct Reassignment {
+        original: Vec<i32>,
+        target: Vec<i32>,
     }
 }
 

@@ -2,7 +2,7 @@
 
 use odraz_wire::{DecodeError, Decoder, Encoder, Wire};
 
-/// Defines a stored enum. The codes and names are those of KIP-1279; the first variant is the default.
+/// Defines a stored enum. The first variant is the default.
 macro_rules! states {
     ($(#[$doc:meta])* $name:ident { $($variant:ident = $code:literal $text:literal,)* }) => {
         $(#[$doc])*
@@ -43,7 +43,7 @@ macro_rules! states {
 }
 
 states! {
-    /// Where one partition stands.
+    /// Where one partition stands, with the codes and names of KIP-1279.
     MirrorState {
         LogAlignment = 0 "LOG_ALIGNMENT",
         EpochFencing = 1 "EPOCH_FENCING",
@@ -63,6 +63,14 @@ states! {
         Mirroring = 3 "MIRRORING",
         Paused = 5 "PAUSED",
         Stopped = 7 "STOPPED",
+    }
+}
+
+states! {
+    BrokerState {
+        Active = 0 "ACTIVE",
+        Fenced = 1 "FENCED",
+        Stopped = 2 "STOPPED",
     }
 }
 

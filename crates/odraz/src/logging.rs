@@ -43,7 +43,9 @@ fn subscriber(
         .with_target(false)
         // Reporting a closed standard error on standard error would panic.
         .log_internal_errors(false);
-    let filter = Targets::new().with_default(level).with_target("openraft", level.min(LevelFilter::WARN));
+    // While a voter is down, openraft warns several times a second. The node logs what follows from that.
+    let raft_level = if level >= LevelFilter::DEBUG { LevelFilter::WARN } else { LevelFilter::OFF };
+    let filter = Targets::new().with_default(level).with_target("openraft", raft_level);
     tracing_subscriber::registry().with(lines).with(filter)
 }
 

@@ -13,7 +13,7 @@ use odraz_wire::{ErrorCode, Records};
 #[derive(Debug)]
 pub struct Cursor {
     next_offset: i64,
-    /// The local batch that ends at `next_offset`.
+    /// The last local batch. On a mirror, only if it ends at `next_offset`.
     last_batch: Option<BatchHeader>,
     /// The other log is known to continue the local one.
     confirmed: bool,
@@ -21,6 +21,8 @@ pub struct Cursor {
     remote_is_behind: bool,
     /// The other side's leader epoch, or -1 if it is not known reliably.
     leader_epoch: i32,
+    /// What a follower tells its leader of its own log start.
+    log_start: i64,
 }
 
 #[derive(Debug, PartialEq)]
@@ -67,7 +69,18 @@ impl Cursor {
             confirmed: last_batch.is_none(),
             remote_is_behind: false,
             leader_epoch,
+            log_start: -1,
         }
+    }
+
+    /// A cursor on this cluster's own leader. Epochs are enough there, and the leader is always right.
+    pub fn of_follower(
+        log_start: i64,
+        log_end: i64,
+        last_batch: Option<BatchHeader>,
+        leader_epoch: i32,
+    ) -> Self {
+        Self { last_batch, log_start, ..Self::new(log_end, None, leader_epoch) }
     }
 
     pub fn next_offset(&self) -> i64 {
@@ -96,6 +109,7 @@ impl Cursor {
             current_leader_epoch: self.leader_epoch,
             fetch_offset: self.next_offset - i64::from(overlaps),
             last_fetched_epoch: self.last_epoch().unwrap_or(-1),
+            log_start_offset: self.log_start,
             partition_max_bytes,
             ..Default::default()
         }
@@ -151,7 +165,11 @@ impl Cursor {
             }
             self.waive_comparison();
         }
-        self.take_batches(bytes, was_confirmed)
+        let step = self.take_batches(bytes, was_confirmed);
+        if self.log_start >= 0 {
+            self.log_start = self.log_start.max(reply.log_start_offset.min(self.next_offset));
+        }
+        step
     }
 
     fn take_batches(&mut self, bytes: Bytes, was_confirmed: bool) -> Step {
@@ -169,8 +187,8 @@ impl Cursor {
                 // The good batches go first. The next fetch meets this one again.
                 Err(_) => break,
             };
-            if taken_bytes == 0 && self.last_batch.is_some() {
-                if header.base_offset < self.next_offset {
+            if let Some(last) = self.last_batch.filter(|_| taken_bytes == 0) {
+                if header.base_offset < last.next_offset() {
                     return Step::Diverged(Divergence::OtherBatch(header.base_offset));
                 }
                 // Without an epoch to fence the fetch, an election may have passed unseen.

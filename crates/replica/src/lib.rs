@@ -9,6 +9,7 @@ mod copy_status;
 mod cursor;
 mod delayed_starts;
 mod fetch_session;
+mod followers;
 mod sequences;
 
 pub use backoff::backoff_ms;
@@ -16,4 +17,5 @@ pub use copy_status::{Contact, CopyHealth, CopyStatus};
 pub use cursor::{Copied, Cursor, Divergence, Step};
 pub use delayed_starts::DelayedStarts;
 pub use fetch_session::{FetchSession, RemotePartition};
+pub use followers::{Followers, LeaderLog, Position};
 pub use sequences::{Postponed, check_sequence};

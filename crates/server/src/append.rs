@@ -9,7 +9,6 @@ use odraz_metadata::topics::is_internal;
 use odraz_records::stamp;
 use odraz_settings::SingleReplicaSync;
 use odraz_wire::{ApiError, ErrorCode};
-use tokio::sync::Notify;
 
 use crate::node::Node;
 use crate::replicas::{Replica, Role, WriteError};
@@ -77,8 +76,12 @@ pub async fn committed(
     if stands_alone || is_flush_due(replica, &role, end_offset) {
         synced(node, replica, end_offset).await?;
     }
-    let waited = tokio::time::timeout(timeout, replicated(replica, epoch, end_offset));
-    waited.await.unwrap_or(Err(ErrorCode::REQUEST_TIMED_OUT))
+    let outcome = replica.wait_for(|| {
+        let is_stuck =
+            || replica.role().is_under_min_isr().then_some(Err(ErrorCode::NOT_ENOUGH_REPLICAS_AFTER_APPEND));
+        replication_outcome(replica, epoch, end_offset).or_else(is_stuck)
+    });
+    tokio::time::timeout(timeout, outcome).await.unwrap_or(Err(ErrorCode::REQUEST_TIMED_OUT))
 }
 
 /// Whether the topic's `flush.messages` or `flush.ms` asks for a sync before the reply.
@@ -88,35 +91,31 @@ pub fn is_flush_due(replica: &Replica, role: &Role, end_offset: i64) -> bool {
         || end_offset - replica.reader.durable_offset() >= settings.flush_messages
 }
 
-/// Waits for the high watermark.
+/// Waits for the high watermark, however long too few replicas are in sync.
 pub async fn replicated(replica: &Replica, epoch: LocalEpoch, end_offset: i64) -> Result<(), ErrorCode> {
-    let mut wake: Option<Arc<Notify>> = None;
-    loop {
-        // Read before the role: under a later leader, the same offsets can hold other records.
-        let high_watermark = replica.reader.offsets().high_watermark;
-        let role = replica.role();
-        if !role.leads || role.partition.leader_epoch != epoch {
-            return Err(ErrorCode::NOT_LEADER_OR_FOLLOWER);
-        }
-        if high_watermark >= end_offset {
-            return Ok(());
-        }
-        match &wake {
-            Some(wake) => wake.notified().await,
-            None => replica.signal.watch(wake.insert(Arc::default())),
-        }
+    replica.wait_for(|| replication_outcome(replica, epoch, end_offset)).await
+}
+
+fn replication_outcome(
+    replica: &Replica,
+    epoch: LocalEpoch,
+    end_offset: i64,
+) -> Option<Result<(), ErrorCode>> {
+    // Read before the role: under a later leader, the same offsets can hold other records.
+    let high_watermark = replica.reader.offsets().high_watermark;
+    let role = replica.role();
+    if !role.leads || role.partition.leader_epoch != epoch {
+        return Some(Err(ErrorCode::NOT_LEADER_OR_FOLLOWER));
     }
+    (high_watermark >= end_offset).then_some(Ok(()))
 }
 
 /// Waits until all below `end_offset` survives a power cut. Those who wait at the same time share one sync.
 pub async fn synced(node: &Node, replica: &Arc<Replica>, end_offset: i64) -> Result<(), ErrorCode> {
     let _turn = replica.sync_turn.lock().await;
     if replica.reader.durable_offset() < end_offset {
-        let reader = replica.reader.clone();
-        node.workers
-            .aside(move || reader.sync_data())
-            .await
-            .map_err(|error| replica.refusal(error.into()).code)?;
+        let unsynced = replica.clone();
+        node.workers.aside(move || unsynced.sync()).await.map_err(|error| replica.refusal(error).code)?;
     }
     Ok(())
 }

@@ -1,4 +1,4 @@
-//! All that a node takes from outside: files, sockets, time and chance.
+//! All that a node takes from outside: files, sockets, time and chance. A simulation can supply each of them.
 
 use std::sync::Arc;
 use std::time::{SystemTime, UNIX_EPOCH};
@@ -12,10 +12,15 @@ use rand::{Rng, SeedableRng};
 use rustix::process::{Resource, getrlimit};
 use tokio::time::Instant;
 
+use crate::net::{Ports, TcpPorts};
+
 pub struct Environment {
-    pub disk: Arc<dyn Disk>,
-    pub network: Arc<dyn Network>,
+    pub(crate) disk: Arc<dyn Disk>,
+    pub(crate) network: Arc<dyn Network>,
+    pub(crate) ports: Arc<dyn Ports>,
     started: Instant,
+    /// The wall clock at `started`, if it is to follow tokio's clock.
+    simulated_start_ms: Option<i64>,
     rng: Mutex<StdRng>,
 }
 
@@ -26,26 +31,47 @@ impl Environment {
         Self {
             disk: Arc::new(OsDisk::new(max_open_files as usize)),
             network: Arc::new(TcpNetwork),
+            ports: Arc::new(TcpPorts),
             started: Instant::now(),
+            simulated_start_ms: None,
             rng: Mutex::new(StdRng::from_os_rng()),
         }
     }
 
+    /// A node in this environment starts no thread and reads no clock but tokio's. `seed` must differ at each start.
+    pub fn simulated(
+        disk: Arc<dyn Disk>,
+        network: Arc<dyn Network>,
+        ports: Arc<dyn Ports>,
+        wall_ms: i64,
+        seed: u64,
+    ) -> Self {
+        let rng = Mutex::new(StdRng::seed_from_u64(seed));
+        Self { disk, network, ports, started: Instant::now(), simulated_start_ms: Some(wall_ms), rng }
+    }
+
+    pub(crate) fn has_threads(&self) -> bool {
+        self.simulated_start_ms.is_none()
+    }
+
     /// Time since 1970, for what is stored or shown. It can jump.
-    pub fn wall_ms(&self) -> i64 {
-        SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |since| since.as_millis() as i64)
+    pub(crate) fn wall_ms(&self) -> i64 {
+        match self.simulated_start_ms {
+            Some(start_ms) => start_ms + self.uptime_ms(),
+            None => SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |since| since.as_millis() as i64),
+        }
     }
 
     /// Time since the node started, for deadlines and ages.
-    pub fn uptime_ms(&self) -> i64 {
+    pub(crate) fn uptime_ms(&self) -> i64 {
         self.started.elapsed().as_millis() as i64
     }
 
-    pub fn random(&self) -> u64 {
+    pub(crate) fn random(&self) -> u64 {
         self.rng.lock().random()
     }
 
-    pub fn random_id(&self) -> Uuid {
+    pub(crate) fn random_id(&self) -> Uuid {
         Uuid::from_random(self.rng.lock().random())
     }
 }

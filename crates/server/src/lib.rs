@@ -3,9 +3,10 @@
 mod api;
 mod append;
 mod cleaner;
+mod cluster;
 mod coordination;
 mod copy;
-mod data_dir;
+mod data_dirs;
 mod environment;
 mod groups;
 mod http;
@@ -16,7 +17,10 @@ mod net;
 mod node;
 mod producer_ids;
 mod replicas;
+mod replication;
 mod server;
 mod workers;
 
+pub use environment::Environment;
+pub use net::{Port, Ports, Socket};
 pub use server::{Server, StartError};

@@ -3,17 +3,17 @@
 //! There is no controller to forward decisions to. Any node decides on its own image and proposes the records,
 //! which apply only if that image was still the latest. Otherwise it decides again.
 
-use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use bytes::Bytes;
 use odraz_metadata::{Draft, Image};
-use odraz_quorum::{BoxFuture, Peer, Proposed, Quorum, QuorumConfig, QuorumError, StateMachine, Transport};
+use odraz_quorum::{Blocking, Peer, Proposed, Quorum, QuorumConfig, QuorumError, StateMachine, Transport};
+use odraz_settings::{Address, NodeSettings};
 use odraz_wire::{ApiError, ErrorCode};
 use tokio::sync::{Mutex, watch};
 
 use crate::environment::Environment;
+use crate::net::Listener;
 
 pub struct MetadataStore {
     pub quorum: Quorum,
@@ -23,16 +23,35 @@ pub struct MetadataStore {
 }
 
 impl MetadataStore {
-    pub async fn open(env: &Environment, node_id: i32, dir: PathBuf) -> Result<Self, QuorumError> {
-        let node = Peer { id: node_id, address: String::new() };
-        let config = QuorumConfig::new(
-            node.clone(),
-            vec![node],
-            dir,
-            env.disk.clone(),
-            Arc::new(NoPeers),
-            env.random(),
-        );
+    pub async fn open(
+        env: &Environment,
+        settings: &NodeSettings,
+        listeners: &[Listener],
+        dir: PathBuf,
+        transport: Arc<dyn Transport>,
+    ) -> Result<Self, QuorumError> {
+        let (id, cluster) = (settings.node_id, &settings.cluster);
+        let mut voters: Vec<Peer> = cluster
+            .voters
+            .iter()
+            .map(|(id, address)| Peer { id: *id, address: address.to_string() })
+            .collect();
+        // A node that does not vote has no controller listener, so the leader sends it the log on the brokers' one.
+        let own_listener =
+            listeners.iter().find(|listener| listener.is_for_nodes).map(|listener| &listener.endpoint);
+        let address = own_listener
+            .map(|endpoint| Address::new(&endpoint.host, endpoint.port).to_string())
+            .unwrap_or_default();
+        let node = voters.iter().find(|voter| voter.id == id).cloned().unwrap_or(Peer { id, address });
+        if voters.is_empty() {
+            voters.push(node.clone());
+        }
+        let config = QuorumConfig {
+            blocking: if env.has_threads() { Blocking::Threads } else { Blocking::Inline },
+            election_timeout_min: cluster.election_timeout * 3 / 5,
+            election_timeout_max: cluster.election_timeout,
+            ..QuorumConfig::new(node, voters, dir, env.disk.clone(), transport, env.random())
+        };
         let (sender, images) = watch::channel(Arc::default());
         let quorum = Quorum::start(config, Arc::new(ImageMachine(sender))).await?;
         Ok(Self { quorum, images, turn: Mutex::new(()) })
@@ -54,7 +73,8 @@ impl MetadataStore {
             let mut draft = Draft::new(&image);
             let decision = decide(&mut draft);
             let command = if decision.is_ok() { draft.into_command() } else { Vec::new() };
-            if self.quorum.propose(image.version, command.into()).await.map_err(refusal)? == Proposed::Applied
+            if Box::pin(self.quorum.propose(image.version, command.into())).await.map_err(refusal)?
+                == Proposed::Applied
             {
                 return decision.map(|result| (result, self.images.borrow().version));
             }
@@ -94,14 +114,5 @@ impl StateMachine for ImageMachine {
 
     fn restore(&self, version: u64, snapshot: &[u8]) -> Result<(), String> {
         self.publish(Image::default(), version, snapshot)
-    }
-}
-
-/// The transport of a cluster of one.
-struct NoPeers;
-
-impl Transport for NoPeers {
-    fn call(&self, _: &Peer, _: Bytes) -> BoxFuture<'static, io::Result<Bytes>> {
-        Box::pin(async { Err(io::ErrorKind::HostUnreachable.into()) })
     }
 }

@@ -6,25 +6,34 @@ use futures_util::FutureExt;
 use odraz_metadata::Draft;
 use odraz_metadata::progress::{self, Report};
 use odraz_settings::NodeSettings;
-use odraz_wire::ApiError;
-use tokio::sync::watch;
+use odraz_wire::{ApiError, Uuid};
+use tokio::sync::{Notify, watch};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use crate::api::FetchSessions;
-use crate::data_dir::DataDir;
+use crate::cluster::Peers;
+use crate::cluster::controller::Liveness;
+use crate::data_dirs::DataDirs;
 use crate::environment::Environment;
 use crate::groups::Groups;
 use crate::metadata_store::MetadataStore;
 use crate::mirror::Sources;
+use crate::net::Listener;
 use crate::producer_ids::ProducerIds;
 use crate::replicas::View;
+use crate::server::StartError;
 use crate::workers::Workers;
 
 pub struct Node {
     pub settings: NodeSettings,
     pub env: Environment,
-    pub data_dir: DataDir,
+    /// Names this start of the node.
+    pub incarnation: Uuid,
+    pub data_dirs: DataDirs,
+    pub peers: Arc<Peers>,
+    pub liveness: Liveness,
+    pub follower_caught_up: Notify,
     pub workers: Workers,
     pub metadata: MetadataStore,
     pub views: watch::Sender<Arc<View>>,
@@ -36,6 +45,40 @@ pub struct Node {
 }
 
 impl Node {
+    pub async fn open(
+        settings: NodeSettings,
+        env: Environment,
+        data_dirs: DataDirs,
+        listeners: &[Listener],
+    ) -> Result<Self, StartError> {
+        let peers = Arc::new(Peers::new(env.network.clone(), &settings));
+        let thread_count = if env.has_threads() { settings.disk_threads } else { 0 };
+        Ok(Self {
+            metadata: MetadataStore::open(
+                &env,
+                &settings,
+                listeners,
+                data_dirs.metadata_dir(),
+                peers.clone(),
+            )
+            .await?,
+            workers: Workers::start(thread_count).map_err(StartError::Threads)?,
+            incarnation: env.random_id(),
+            liveness: Liveness::default(),
+            follower_caught_up: Notify::new(),
+            views: watch::Sender::default(),
+            sources: Sources::default(),
+            fetch_sessions: FetchSessions::new(settings.max_fetch_sessions),
+            producer_ids: ProducerIds::default(),
+            groups: crate::groups::coordinator(&settings.groups),
+            tasks: Tasks::default(),
+            settings,
+            env,
+            data_dirs,
+            peers,
+        })
+    }
+
     pub fn id(&self) -> i32 {
         self.settings.node_id
     }
@@ -94,6 +137,15 @@ impl Tasks {
             }
         }));
         guard
+    }
+
+    /// Ends the node, for a reason that it cannot go on with.
+    pub fn fail(&self, reason: String) {
+        self.failure.send_replace(Some(reason));
+    }
+
+    pub fn cancel(&self) {
+        self.stop.cancel();
     }
 
     pub async fn failure(&self) -> String {

@@ -3,21 +3,18 @@
 use std::io;
 use std::sync::Arc;
 
-use odraz_metadata::{BrokerRecord, cluster};
 use odraz_quorum::QuorumError;
 use odraz_settings::{Address, NodeSettings, Properties};
 use odraz_wire::ApiError;
 use tokio::net::TcpListener;
-use tokio::sync::watch;
+use tracing::{info, warn};
 
-use crate::api::FetchSessions;
-use crate::data_dir::{DataDir, DataDirError};
+use crate::cluster::{controller, membership};
+use crate::data_dirs::{DataDirError, DataDirs};
 use crate::environment::Environment;
-use crate::metadata_store::MetadataStore;
 use crate::net::Listener;
-use crate::node::{Node, Tasks};
-use crate::workers::Workers;
-use crate::{http, mirror, replicas};
+use crate::node::Node;
+use crate::{http, mirror, replicas, replication};
 
 #[derive(Debug, thiserror::Error)]
 pub enum StartError {
@@ -43,7 +40,7 @@ fn bind_advice(cause: &io::Error) -> String {
     }
 }
 
-/// A running node.
+/// A running node. Dropping it stops the node as a crash would.
 pub struct Server {
     node: Arc<Node>,
     kafka_address: Address,
@@ -51,53 +48,48 @@ pub struct Server {
 }
 
 impl Server {
-    /// Returns once the node serves.
+    /// Returns once the node serves, which takes a quorum.
     pub async fn start(settings: NodeSettings) -> Result<Self, StartError> {
-        let env = Environment::real();
-        let data_dir = DataDir::open(&*env.disk, &settings.log_dirs[0], settings.node_id)?;
-        let mut listeners = Vec::new();
-        for listener in &settings.listeners {
-            let (socket, bound) = bind(&listener.bind, "--listen").await?;
-            listeners.push(Listener::new(listener, socket, bound));
-        }
+        Self::start_in(Environment::real(), settings).await
+    }
+
+    pub async fn start_in(env: Environment, settings: NodeSettings) -> Result<Self, StartError> {
+        let data_dirs = DataDirs::open(&env, &settings)?;
+        let listeners = Listener::bind_all(&env, &settings).await?;
         let http = match &settings.http {
-            Some(address) => Some(bind(address, "--http").await?),
+            Some(address) => Some(bind_http(address).await?),
             None => None,
         };
-        let node = Arc::new(Node {
-            metadata: MetadataStore::open(&env, settings.node_id, data_dir.metadata_dir()).await?,
-            workers: Workers::start(settings.disk_threads).map_err(StartError::Threads)?,
-            views: watch::Sender::default(),
-            sources: mirror::Sources::default(),
-            fetch_sessions: FetchSessions::new(settings.max_fetch_sessions),
-            producer_ids: Default::default(),
-            groups: crate::groups::coordinator(&settings.groups),
-            tasks: Tasks::default(),
-            settings,
-            env,
-            data_dir,
-        });
-        let (kafka_address, http_address) =
-            (listeners[0].bound.clone(), http.as_ref().map(|(_, bound)| bound.clone()));
-        let server = Self { node, kafka_address, http_address };
+        let node = Arc::new(Node::open(settings, env, data_dirs, &listeners).await?);
+        let http_address = http.as_ref().map(|(_, bound)| bound.clone());
+        let server = Self { node: node.clone(), kafka_address: listeners[0].bound.clone(), http_address };
+        let endpoints = listeners
+            .iter()
+            .filter(|listener| listener.is_for_clients)
+            .map(|listener| listener.endpoint.clone())
+            .collect();
+        // The quorum needs the listeners. Clients that come now wait until the node is ready.
+        crate::net::serve(&node, listeners);
+        if let Some((socket, _)) = http {
+            node.tasks.spawn_vital("HTTP", http::serve(node.clone(), socket)).detach();
+        }
+        node.tasks.spawn_vital("liveness", controller::count_silence(node.clone())).detach();
+        node.tasks.spawn_vital("controller", controller::run(node.clone())).detach();
+        node.tasks.spawn(controller::log_leaders(node.clone()));
+        let serving = async {
+            membership::join(&node, endpoints).await?;
+            open_for_clients(&node).await;
+            Ok::<(), StartError>(())
+        };
         tokio::select! {
             biased;
             failure = server.failure() => return Err(StartError::Failed(failure)),
-            joined = join(&server.node, &listeners) => joined?,
-        }
-        let node = &server.node;
-        node.tasks.spawn_vital("upkeep", replicas::run_upkeep(node.clone())).detach();
-        crate::cleaner::start(node);
-        node.tasks.spawn_vital("group coordinator", crate::groups::run(node.clone())).detach();
-        node.tasks.spawn_vital("mirror supervisor", mirror::supervise(node.clone())).detach();
-        node.tasks.spawn_vital("mirror lifecycle", mirror::run_lifecycle(node.clone())).detach();
-        crate::net::serve(node, listeners);
-        if let Some((socket, _)) = http {
-            node.tasks.spawn_vital("HTTP", http::serve(node.clone(), socket)).detach();
+            result = serving => result?,
         }
         Ok(server)
     }
 
+    /// That of the first listener.
     pub fn kafka_address(&self) -> Address {
         self.kafka_address.clone()
     }
@@ -120,37 +112,52 @@ impl Server {
         }
     }
 
-    /// Stops serving and makes every log durable.
+    /// Hands leadership over, stops serving and makes every log durable.
     pub async fn shutdown(self) {
-        self.node.tasks.stop().await;
-        replicas::close_all(&self.node).await;
-        self.node.metadata.quorum.shutdown().await;
+        let node = &self.node;
+        membership::leave(node).await;
+        node.tasks.stop().await;
+        let view = node.view();
+        if replicas::close_all(node).await
+            && let Some(broker) = membership::own_record(node, &view.image)
+            && let Err(error) = node.data_dirs.mark_clean_stop(broker.epoch)
+        {
+            warn!("cannot note the clean stop, so the next start will catch up as after a crash: {error}");
+        }
+        node.metadata.quorum.shutdown().await;
     }
 }
 
-async fn bind(address: &Address, flag: &'static str) -> Result<(TcpListener, Address), StartError> {
-    let failed = |cause| StartError::Listen { address: address.clone(), flag, cause };
+impl Drop for Server {
+    fn drop(&mut self) {
+        self.node.tasks.cancel();
+    }
+}
+
+async fn bind_http(address: &Address) -> Result<(TcpListener, Address), StartError> {
+    let failed = |cause| StartError::Listen { address: address.clone(), flag: "--http", cause };
     let socket = TcpListener::bind((address.host.as_str(), address.port)).await.map_err(failed)?;
     let port = socket.local_addr().map_err(failed)?.port();
     Ok((socket, Address::new(&address.host, port)))
 }
 
-/// Registers this start of the broker, and opens its logs.
-async fn join(node: &Arc<Node>, listeners: &[Listener]) -> Result<(), ApiError> {
-    let broker = BrokerRecord {
-        id: node.id(),
-        rack: node.settings.rack.clone(),
-        endpoints: listeners.iter().map(|listener| listener.endpoint.clone()).collect(),
-        ..Default::default()
-    };
-    let cluster_id = node.env.random_id();
-    node.tasks.spawn_vital("replica", replicas::reconcile(node.clone())).detach();
-    node.update(|draft| {
-        cluster::found(draft, cluster_id);
-        cluster::register_broker(draft, broker.clone());
-        Ok(())
-    })
-    .await?;
-    tracing::info!("node {} of cluster {} is serving", node.id(), node.view().image.cluster.cluster_id);
-    Ok(())
+/// Opens the logs of a node that has joined, and starts its work.
+async fn open_for_clients(node: &Arc<Node>) {
+    let (tasks, is_broker) = (&node.tasks, node.settings.cluster.is_broker);
+    if is_broker {
+        tasks.spawn_vital("heartbeat", membership::send_heartbeats(node.clone())).detach();
+        membership::await_founders(node).await;
+    }
+    tasks.spawn_vital("replica", replicas::reconcile(node.clone())).detach();
+    let _ = node.views.subscribe().wait_for(|view| view.is_ready()).await;
+    tasks.spawn_vital("upkeep", replicas::run_upkeep(node.clone())).detach();
+    if is_broker {
+        tasks.spawn_vital("replication", replication::follow_leaders(node.clone())).detach();
+        tasks.spawn_vital("ISR", replication::report_standing(node.clone())).detach();
+        crate::cleaner::start(node);
+        tasks.spawn_vital("group coordinator", crate::groups::run(node.clone())).detach();
+        tasks.spawn_vital("mirror supervisor", mirror::supervise(node.clone())).detach();
+        tasks.spawn_vital("mirror lifecycle", mirror::run_lifecycle(node.clone())).detach();
+    }
+    info!("node {} of cluster {} is serving", node.id(), node.view().image.cluster.cluster_id);
 }

@@ -14,13 +14,14 @@ pub struct Workers {
 }
 
 impl Workers {
+    /// With no lanes, every job runs at once in its caller, as a deterministic simulation needs.
     pub fn start(lane_count: usize) -> io::Result<Self> {
         let start_lane = |number| {
             let (sender, jobs) = mpsc::channel::<Job>();
             let thread = std::thread::Builder::new().name(format!("disk-{number}"));
             thread.spawn(move || jobs.into_iter().for_each(|job| job())).map(|_| sender)
         };
-        Ok(Self { lanes: (0..lane_count.max(1)).map(start_lane).collect::<io::Result<_>>()? })
+        Ok(Self { lanes: (0..lane_count).map(start_lane).collect::<io::Result<_>>()? })
     }
 
     /// Queues `job` at once. Jobs whose keys are equal run in the order of the calls.
@@ -30,8 +31,11 @@ impl Workers {
         job: F,
     ) -> impl Future<Output = T> + Send + use<T, F> {
         let (job, result) = with_result(job);
-        // A lane ends only by a panic, which `result` passes on.
-        let _ = self.lanes[key % self.lanes.len()].send(job);
+        match key.checked_rem(self.lanes.len()) {
+            // A lane ends only by a panic, which `result` passes on.
+            Some(lane) => drop(self.lanes[lane].send(job)),
+            None => job(),
+        }
         result
     }
 
@@ -41,9 +45,9 @@ impl Workers {
         items: Vec<(usize, I)>,
         job: F,
     ) -> impl Future<Output = Vec<T>> + Send + use<I, T, F> {
-        let mut by_lane: Vec<Vec<(usize, I)>> = self.lanes.iter().map(|_| Vec::new()).collect();
+        let mut by_lane: Vec<Vec<(usize, I)>> = (0..self.lanes.len().max(1)).map(|_| Vec::new()).collect();
         for (position, (key, item)) in items.into_iter().enumerate() {
-            by_lane[key % self.lanes.len()].push((position, item));
+            by_lane[key % self.lanes.len().max(1)].push((position, item));
         }
         let running: Vec<_> = (by_lane.into_iter().enumerate())
             .filter(|(_, items)| !items.is_empty())
@@ -70,7 +74,11 @@ impl Workers {
         job: F,
     ) -> impl Future<Output = T> + Send + use<T, F> {
         let (job, result) = with_result(job);
-        tokio::task::spawn_blocking(job);
+        if self.lanes.is_empty() {
+            job()
+        } else {
+            drop(tokio::task::spawn_blocking(job))
+        }
         result
     }
 }

@@ -28,8 +28,8 @@ pub use key::{KeyDef, Kind, Validator, is_secret};
 pub use mirror::{MIRROR_KEYS, MirrorSettings, StartFrom, describe_mirror};
 pub use names::validate_name;
 pub use node::{
-    CleanerSettings, GroupSettings, Listener, NODE_KEYS, NodeSettings, ServeOverrides, SingleReplicaSync,
-    describe_node,
+    CleanerSettings, ClusterSettings, GroupSettings, Listener, NODE_KEYS, NodeSettings, ServeOverrides,
+    SingleReplicaSync, describe_node,
 };
 pub use patterns::{Patterns, split_list};
 pub use properties::{parse_assignment, read_properties};

@@ -34,7 +34,7 @@ fn kafkas_single_node_file_gives_one_listener_and_one_notice() {
     let settings = node(&format!("{SINGLE_KAFKA}controller.quorum.voters=1@localhost:9093")).unwrap();
     let (bind, advertised) = (Address::new("0.0.0.0", 9092), Some(Address::new("localhost", 9092)));
     assert_eq!(settings.listeners, [Listener { name: "PLAINTEXT".into(), bind, advertised }]);
-    let unused = "inter.broker.listener.name, num.network.threads, offsets.topic.replication.factor";
+    let unused = "num.network.threads, offsets.topic.replication.factor";
     assert_eq!(settings.notices, [format!("these Kafka settings have no effect here: {unused}")]);
 }
 
@@ -75,10 +75,10 @@ fn what_a_node_cannot_honour_is_refused() {
         ("authorizer.class.name=x", "access control"),
         ("authoriser.class.name=x", "did you mean 'authorizer.class.name'"),
         ("listener.name.a.ssl.key.password=hunter2", "not supported yet"),
-        ("controller.quorum.voters=1@a:1,2@b:1", "it names node 2"),
-        ("controller.quorum.bootstrap.servers=a:1,b:1", "several nodes"),
-        ("process.roles=broker", "several nodes"),
-        ("log.dirs=a,b", "several data folders"),
+        ("controller.quorum.voters=1@a:1,2@b:1", "a voter needs a listener of its own"),
+        ("controller.quorum.bootstrap.servers=a:1,b:1", "controller.quorum.voters instead"),
+        ("process.roles=broker", "needs the list of voters"),
+        ("log.dirs=a,b,a", "names a folder twice"),
         ("log.dirs=\"a\"", "without quotes"),
         ("log.retention.huors=1", "did you mean 'log.retention.hours'"),
         ("retention.ms=1", "did you mean 'log.retention.ms'"),

@@ -4,10 +4,10 @@ use odraz_wire::messages::ProduceRequest;
 use odraz_wire::messages::api_versions::{ApiVersion, ApiVersionsRequest, ApiVersionsResponse};
 use odraz_wire::{Api, ErrorCode, Request};
 
-use super::{Call, SERVED};
+use super::Call;
 
-pub async fn handle(_: &Call<'_>, _: ApiVersionsRequest) -> ApiVersionsResponse {
-    ApiVersionsResponse { api_keys: SERVED.iter().map(advertised).collect(), ..Default::default() }
+pub async fn handle(call: &Call<'_>, _: ApiVersionsRequest) -> ApiVersionsResponse {
+    ApiVersionsResponse { api_keys: call.peer.apis().map(advertised).collect(), ..Default::default() }
 }
 
 /// The answer to a version from the future. It goes in the layout of version 0, and the client tries again.

@@ -4,7 +4,7 @@ use odraz_wire::ErrorCode;
 use odraz_wire::messages::describe_cluster::*;
 
 use super::Call;
-use super::metadata::{CLUSTER_OPERATIONS, reachable_brokers};
+use super::metadata::CLUSTER_OPERATIONS;
 
 const BROKER_ENDPOINT: i8 = 1;
 const CONTROLLER_ENDPOINT: i8 = 2;
@@ -23,13 +23,20 @@ pub async fn handle(call: &Call<'_>, request: DescribeClusterRequest) -> Describ
         };
     }
     let view = call.node.view();
-    let brokers = reachable_brokers(&view.image, call).map(|(broker, endpoint)| DescribeClusterBroker {
-        broker_id: broker.id,
-        host: endpoint.host.clone(),
-        port: endpoint.port.into(),
-        rack: broker.rack.clone(),
-        is_fenced: false,
-    });
+    let listed = view
+        .image
+        .brokers
+        .values()
+        .filter(|broker| request.include_fenced_brokers || view.image.is_active(broker.id));
+    let brokers = listed.filter_map(|broker| Some((broker, broker.endpoint(&call.peer.listener)?))).map(
+        |(broker, endpoint)| DescribeClusterBroker {
+            broker_id: broker.id,
+            host: endpoint.host.clone(),
+            port: endpoint.port.into(),
+            rack: broker.rack.clone(),
+            is_fenced: !view.image.is_active(broker.id),
+        },
+    );
     DescribeClusterResponse {
         cluster_id: view.image.cluster.cluster_id.to_string(),
         controller_id: call.node.id(),

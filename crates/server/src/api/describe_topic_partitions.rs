@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use odraz_metadata::PartitionRecord;
 use odraz_metadata::topics::is_internal;
+use odraz_metadata::{Image, PartitionRecord};
 use odraz_wire::ErrorCode;
 use odraz_wire::messages::describe_topic_partitions::*;
 
@@ -58,7 +58,7 @@ pub async fn handle(
                     .iter()
                     .skip(first)
                     .take(room)
-                    .map(|partition| describe(partition))
+                    .map(|partition| describe(image, partition))
                     .collect();
                 (room, end) = (room - partitions.len(), first + partitions.len());
                 let topic_id = topic.record.id;
@@ -78,15 +78,16 @@ pub async fn handle(
     response
 }
 
-fn describe(partition: &PartitionRecord) -> DescribeTopicPartitionsResponsePartition {
+fn describe(image: &Image, partition: &PartitionRecord) -> DescribeTopicPartitionsResponsePartition {
     DescribeTopicPartitionsResponsePartition {
         partition_index: partition.index,
         leader_id: partition.leader,
         leader_epoch: partition.leader_epoch.0,
         replica_nodes: partition.replicas.clone(),
         isr_nodes: partition.isr.clone(),
-        eligible_leader_replicas: Some(Vec::new()),
-        last_known_elr: Some(Vec::new()),
+        eligible_leader_replicas: Some(partition.eligible.clone()),
+        last_known_elr: Some(if partition.compares_logs() { partition.doubted.clone() } else { Vec::new() }),
+        offline_replicas: image.offline_replicas(partition),
         ..Default::default()
     }
 }

@@ -84,6 +84,15 @@ async fn find(
         return Err(ErrorCode::UNSUPPORTED_VERSION);
     }
     let replica = view.leader(TopicRef::Name(topic), wanted.partition_index, wanted.current_leader_epoch)?;
+    // An answer below the previous leader's would make offsets go backwards.
+    if limit != ReadLimit::End && ![EARLIEST, EARLIEST_LOCAL].contains(&timestamp) && replica.is_catching_up()
+    {
+        return Err(if call.version >= 5 {
+            ErrorCode::OFFSET_NOT_AVAILABLE
+        } else {
+            ErrorCode::LEADER_NOT_AVAILABLE
+        });
+    }
     let (reader, offsets) = (replica.reader.clone(), replica.reader.offsets());
     // The epochs are the log's, which on a mirror are the source's, so that they agree with the batches.
     let bound = |offset, epoch: Option<i32>| {

@@ -37,7 +37,7 @@ pub async fn handle(call: &Call<'_>, mut request: MetadataRequest) -> MetadataRe
     let view = call.node.view();
     let mut topics: Vec<MetadataResponseTopic> =
         match request.topics.filter(|topics| call.version > 0 || !topics.is_empty()) {
-            None => view.image.topics_by_name().map(|topic| describe(topic)).collect(),
+            None => view.image.topics_by_name().map(|topic| describe(&view.image, topic)).collect(),
             Some(mut wanted) => {
                 let mut seen = BTreeSet::new();
                 wanted.retain(|topic| seen.insert((topic.topic_id, topic.name.clone())));
@@ -83,9 +83,7 @@ pub fn reachable_brokers<'a>(
     image: &'a Image,
     call: &'a Call<'_>,
 ) -> impl Iterator<Item = (&'a BrokerRecord, &'a Endpoint)> {
-    image.brokers.values().filter_map(|broker| {
-        Some((broker, broker.endpoints.iter().find(|endpoint| endpoint.listener == call.peer.listener)?))
-    })
+    image.active_brokers().filter_map(|broker| Some((broker, broker.endpoint(&call.peer.listener)?)))
 }
 
 /// Why there is no topic of this name.
@@ -100,7 +98,7 @@ fn look_up(view: &View, wanted: MetadataRequestTopic) -> MetadataResponseTopic {
     let MetadataRequestTopic { topic_id, name } = wanted;
     let by_id = !topic_id.is_zero();
     match view.topic(TopicRef::new(by_id, name.as_deref().unwrap_or_default(), topic_id)) {
-        Ok(topic) => describe(topic),
+        Ok(topic) => describe(&view.image, topic),
         Err(error_code) if by_id => MetadataResponseTopic { error_code, topic_id, ..Default::default() },
         Err(_) => MetadataResponseTopic {
             error_code: absence(name.as_deref().unwrap_or_default()),
@@ -110,7 +108,7 @@ fn look_up(view: &View, wanted: MetadataRequestTopic) -> MetadataResponseTopic {
     }
 }
 
-fn describe(topic: &Topic) -> MetadataResponseTopic {
+fn describe(image: &Image, topic: &Topic) -> MetadataResponseTopic {
     let partitions = topic.partitions.iter().map(|partition| MetadataResponsePartition {
         error_code: if partition.leader == NO_LEADER {
             ErrorCode::LEADER_NOT_AVAILABLE
@@ -122,7 +120,7 @@ fn describe(topic: &Topic) -> MetadataResponseTopic {
         leader_epoch: partition.leader_epoch.0,
         replica_nodes: partition.replicas.clone(),
         isr_nodes: partition.isr.clone(),
-        offline_replicas: Vec::new(),
+        offline_replicas: image.offline_replicas(partition),
     });
     MetadataResponseTopic {
         name: Some(topic.name().to_owned()),

@@ -6,8 +6,8 @@ use odraz_wire::ApiError;
 use odraz_wire::mirror::*;
 
 use super::Call;
-use crate::mirror;
-use crate::replicas::View;
+use crate::cluster::rpc::ReadNodeMirrorState;
+use crate::mirror::{self, Gathered};
 
 /// CREATE, DELETE, ALTER, DESCRIBE and the two config operations, as a bit set.
 const MIRROR_OPERATIONS: i32 = 0b1101_1110_0000;
@@ -64,37 +64,39 @@ pub async fn describe(
         request.mirror_names.clone().unwrap_or_else(|| view.image.mirrors.keys().cloned().collect());
     names.sort();
     names.dedup();
-    let mirrors = names.into_iter().map(|mirror_name| match view.image.mirror(&mirror_name) {
-        Ok(mirror) => DescribedMirror {
-            source_bootstrap: Some(bootstrap(mirror)),
-            source_cluster_id: mirror.record.source_cluster_id.clone(),
-            authorized_operations: if request.include_authorized_operations {
-                MIRROR_OPERATIONS
-            } else {
-                i32::MIN
-            },
-            topics: view
+    let mut mirrors = Vec::new();
+    for mirror_name in names {
+        let (error_code, error_message) = ApiError::fields(&view.image.mirror(&mirror_name));
+        let mut described = DescribedMirror {
+            error_code,
+            error_message,
+            mirror_name: mirror_name.clone(),
+            ..Default::default()
+        };
+        if let Ok(mirror) = view.image.mirror(&mirror_name) {
+            let gathered = mirror::gather(
+                call.node,
+                ReadNodeMirrorState { mirror_name: mirror_name.clone(), ..Default::default() },
+            )
+            .await;
+            described.source_bootstrap = Some(bootstrap(mirror));
+            described.source_cluster_id = mirror.record.source_cluster_id.clone();
+            described.authorized_operations =
+                if request.include_authorized_operations { MIRROR_OPERATIONS } else { i32::MIN };
+            described.topics = view
                 .image
                 .topics_of(&mirror_name)
-                .filter_map(|topic| describe_topic(call, &view, topic, &request))
-                .collect(),
-            syncs: mirror::describe_syncs(call.node, &mirror_name),
-            mirror_name,
-            ..Default::default()
-        },
-        Err(error) => DescribedMirror {
-            error_code: error.code,
-            error_message: Some(error.message),
-            mirror_name,
-            ..Default::default()
-        },
-    });
-    DescribeClusterMirrorsResponse { mirrors: mirrors.collect(), ..Default::default() }
+                .filter_map(|topic| describe_topic(&gathered, topic, &request))
+                .collect();
+            described.syncs = gathered.syncs.into_values().collect();
+        }
+        mirrors.push(described);
+    }
+    DescribeClusterMirrorsResponse { mirrors, ..Default::default() }
 }
 
 fn describe_topic(
-    call: &Call<'_>,
-    view: &View,
+    gathered: &Gathered,
     topic: &Topic,
     request: &DescribeClusterMirrorsRequest,
 ) -> Option<DescribedTopic> {
@@ -107,8 +109,7 @@ fn describe_topic(
         .iter()
         .filter(|partition| partition.progress.is_some())
         .filter(|partition| wanted.is_none_or(|indexes| indexes.contains(&partition.index)));
-    let partitions =
-        partitions.map(|partition| mirror::describe_partition(call.node, view, partition)).collect();
+    let partitions = partitions.map(|partition| gathered.status(partition)).collect();
     Some(DescribedTopic { topic_name: topic.name().to_owned(), partitions })
 }
 

@@ -8,6 +8,7 @@ mod describe_topic_partitions;
 mod fetch;
 mod groups;
 mod init_producer_id;
+mod internal;
 mod list_offsets;
 mod metadata;
 mod mirror_admin;
@@ -25,11 +26,14 @@ use odraz_wire::messages::*;
 use odraz_wire::mirror::*;
 use odraz_wire::{Api, DecodeError, Request};
 
+use crate::cluster::rpc::*;
 use crate::node::Node;
 pub use admin::TOPIC_RESOURCE_TYPE;
 use answer::Answer;
 pub use answer::Outcome;
 pub use fetch::FetchSessions;
+
+const START_PATIENCE: std::time::Duration = std::time::Duration::from_secs(2);
 
 /// The other end of a connection.
 pub struct Peer {
@@ -37,6 +41,18 @@ pub struct Peer {
     /// The name of the listener that it came in on.
     pub listener: String,
     pub address: SocketAddr,
+    pub is_for_clients: bool,
+    pub is_for_nodes: bool,
+}
+
+impl Peer {
+    /// The APIs of its listener.
+    fn apis(&self) -> impl Iterator<Item = &'static Api> {
+        SERVED.iter().filter(|api| match api.key {
+            FIRST_INTERNAL_KEY.. => self.is_for_nodes,
+            key => self.is_for_clients || key == ApiVersionsRequest::API.key,
+        })
+    }
 }
 
 /// What a handler knows besides the request's body.
@@ -126,19 +142,33 @@ apis! {
     ListClusterMirrorsRequest 0..=0 => mirror_status::list,
     DescribeClusterMirrorsRequest 0..=0 => mirror_status::describe,
     ReadSourceOffsetsRequest 0..=0 => mirror_status::read_source_offsets,
+    QuorumMessage 0..=0 => internal::quorum_message,
+    NodeHeartbeat 0..=0 => internal::heartbeat,
+    ReadNodeMirrorState 0..=0 => internal::mirror_state,
+    ReadLogBounds 0..=0 => internal::log_bounds,
 }
 
 pub async fn dispatch(peer: &Peer, frame: Bytes) -> Result<Outcome, BadRequest> {
     let (header, body) = RequestHeader::decode(frame).map_err(BadRequest::Header)?;
     let version = header.version;
     let api =
-        *SERVED.iter().find(|api| api.key == header.api_key).ok_or(BadRequest::UnknownApi(header.api_key))?;
+        *peer.apis().find(|api| api.key == header.api_key).ok_or(BadRequest::UnknownApi(header.api_key))?;
     if !(api.min_version..=api.max_version).contains(&version) {
         if api.key == ApiVersionsRequest::API.key {
             return Ok(Answer::from(api_versions::unsupported(&api))
                 .encode::<ApiVersionsRequest>(0, header.correlation_id));
         }
         return Err(BadRequest::UnsupportedVersion { api, version });
+    }
+    if api.key < FIRST_INTERNAL_KEY
+        && api.key != ApiVersionsRequest::API.key
+        && !peer.node.views.borrow().is_ready()
+    {
+        // A node that is still joining knows nothing that a client should act on. One that gives up goes elsewhere.
+        let mut views = peer.node.views.subscribe();
+        if tokio::time::timeout(START_PATIENCE, views.wait_for(|view| view.is_ready())).await.is_err() {
+            return Ok(Outcome::Hangup);
+        }
     }
     let call =
         Call { node: &peer.node, peer, version, client_id: header.client_id.as_deref().unwrap_or_default() };

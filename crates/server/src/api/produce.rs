@@ -162,6 +162,13 @@ fn destination<'a>(
     }
     let role = replica.role();
     match role.partition.mirror_state() {
+        None | Some(MirrorState::Stopped) if acks == ACKS_ALL && role.is_under_min_isr() => {
+            BatchHeader::parse(bytes).iter().for_each(|header| replica.postponed.lock().note(header));
+            let (in_sync, needed) = (role.partition.isr.len(), role.min_isr);
+            Err(ErrorCode::NOT_ENOUGH_REPLICAS.because(format!(
+                "{in_sync} replica(s) are in sync, and min.insync.replicas asks for {needed}"
+            )))
+        }
         None | Some(MirrorState::Stopped) => check_framing(bytes, call.version).map(|()| replica),
         // Clients retry this code, and so wait the failover out.
         Some(MirrorState::Stopping) => {

@@ -60,8 +60,7 @@ impl<S: Shard> Coordinator<S> {
             if draft.image().topic(name).is_some() {
                 return Ok(());
             }
-            let factor =
-                topics::default_replication_factor(draft.image(), node.settings.default_replication_factor);
+            let factor = topics::wanted_internal_replicas(draft.image());
             let assignments = topics::place(draft.image(), *partition_count, factor)?;
             let topic = TopicRecord {
                 id,

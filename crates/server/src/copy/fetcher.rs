@@ -1,10 +1,9 @@
 //! The fetch loop: one connection to one broker, for all the partitions assigned to it.
 //!
-//! The next fetch goes out while the last reply is being checked and written. A partition that meets any setback
-//! leaves the session and loses its cursor; it comes back later through `prepare`, from its log's real end.
+//! A mirror's next fetch goes out while the last reply is being checked and written. A follower's waits, as it is
+//! the acknowledgement. A partition that meets any setback leaves the session and loses its cursor; it comes back later through `prepare`, from its log's real end.
 
 use std::collections::BTreeMap;
-use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -17,15 +16,16 @@ use odraz_wire::Uuid;
 use odraz_wire::messages::fetch::{FetchRequest, FetchResponse, PartitionData};
 use tokio::sync::watch;
 
+use super::origin::{Origin, Tuning};
 use super::setback::Setback;
 use super::write::{Write, WriteOutcome};
-use crate::mirror::Source;
 use crate::node::Node;
 use crate::replicas::Replica;
 
 pub(super) const LAST_VERSION_WITH_NAMES: i16 = 12;
 /// How long past its long poll a reply may be before the lag counts as unknown.
 const PATIENCE: Duration = Duration::from_secs(4);
+const MAX_THROTTLE: Duration = Duration::from_secs(30);
 
 #[derive(Clone)]
 pub struct Assignment {
@@ -48,7 +48,8 @@ pub type Assignments = BTreeMap<PartitionId, Assignment>;
 
 pub(super) struct Fetcher {
     pub node: Arc<Node>,
-    pub source: Arc<Source>,
+    pub origin: Origin,
+    pub tuning: Tuning,
     broker: i32,
     updates: watch::Receiver<Assignments>,
     pub assignments: Assignments,
@@ -69,15 +70,17 @@ pub(super) struct Fetcher {
 /// Runs until it is dropped.
 pub async fn run_fetcher(
     node: Arc<Node>,
-    source: Arc<Source>,
+    origin: Origin,
     broker: i32,
     mut updates: watch::Receiver<Assignments>,
 ) {
     updates.mark_changed();
-    let patience_ms = (source.settings.fetch_wait_max + PATIENCE).as_millis() as i64;
+    let tuning = origin.tuning(&node);
+    let patience_ms = (tuning.max_wait + PATIENCE).as_millis() as i64;
     let mut fetcher = Fetcher {
         node,
-        source,
+        origin,
+        tuning,
         broker,
         updates,
         assignments: Assignments::new(),
@@ -93,14 +96,23 @@ pub async fn run_fetcher(
     };
     loop {
         fetcher.rest_until_due().await;
-        let Err(error) = fetcher.run_connection().await;
-        fetcher.lose_connection(&error).await;
+        let outcome = fetcher.run_connection().await;
+        fetcher.end_connection(outcome.err()).await;
     }
 }
 
+/// Resolves a moment after the assignments change. Writes to a new partition wait for its followers, so a
+/// follower gives up a long poll for it.
+async fn overdue_assignment(mut updates: watch::Receiver<Assignments>) {
+    const GRACE: Duration = Duration::from_millis(20);
+    let _ = updates.changed().await;
+    tokio::time::sleep(GRACE).await;
+}
+
 impl Fetcher {
-    async fn run_connection(&mut self) -> Result<Infallible, ClientError> {
-        let mut connection = self.source.cluster.connect_broker(self.broker).await?;
+    /// Returns `Ok` to have the connection replaced.
+    async fn run_connection(&mut self) -> Result<(), ClientError> {
+        let mut connection = self.origin.connect(&self.node, self.broker).await?;
         loop {
             self.take_assignments();
             self.choose_version(&connection)?;
@@ -111,18 +123,23 @@ impl Fetcher {
                 self.rest_until_due().await;
                 continue;
             }
-            let settings = &self.source.settings;
-            let wait =
-                self.until_due().map_or(settings.fetch_wait_max, |until| until.min(settings.fetch_wait_max));
+            let wait = self.until_due().unwrap_or(Duration::MAX).min(self.tuning.max_wait);
             let request = self.session.next_request(FetchRequest {
                 max_wait_ms: wait.as_millis() as i32,
-                min_bytes: settings.fetch_min_bytes,
-                max_bytes: settings.fetch_response_max_bytes,
-                ..Default::default()
+                min_bytes: self.tuning.min_bytes,
+                max_bytes: self.tuning.response_max_bytes,
+                ..self.origin.empty_request(&self.node)
             });
-            let response = connection.call_at(&request, self.version, wait).await?;
+            let response = tokio::select! {
+                biased;
+                response = connection.call_at(&request, self.version, wait) => response?,
+                () = overdue_assignment(self.updates.clone()), if self.origin.is_leader() => return Ok(()),
+            };
             self.finish_writing().await;
             self.take_response(response, &mut connection).await?;
+            if self.origin.is_leader() {
+                self.finish_writing().await;
+            }
         }
     }
 
@@ -169,8 +186,7 @@ impl Fetcher {
         if let (Some(Assignment { remote, .. }), Some(cursor)) =
             (self.assignments.get(&id), self.cursors.get(&id))
         {
-            self.session
-                .set(remote, cursor.position(remote.index, self.source.settings.fetch_partition_max_bytes));
+            self.session.set(remote, cursor.position(remote.index, self.tuning.partition_max_bytes));
         }
     }
 
@@ -210,7 +226,6 @@ impl Fetcher {
         if !self.session.accept(&response) {
             // Usually the broker has just dropped the session. If it persists, this must not spin.
             let error = response.error_code;
-            self.source.refresh_leaders();
             for id in self.cursors.keys().copied().collect::<Vec<_>>() {
                 self.set_back(id, Setback::Refused(error));
             }
@@ -218,7 +233,7 @@ impl Fetcher {
         }
         let throttle = Duration::from_millis(response.throttle_time_ms.max(0) as u64);
         if response.responses.is_empty() && !throttle.is_zero() {
-            tokio::time::sleep(throttle.min(self.source.settings.client.request_timeout)).await;
+            tokio::time::sleep(throttle.min(MAX_THROTTLE)).await;
             return Ok(());
         }
         let previous_reply_ms = self.contact.replied(self.node.env.uptime_ms());
@@ -242,10 +257,11 @@ impl Fetcher {
         let node = self.node.clone();
         self.writing =
             Some(Box::pin(self.node.workers.each_in_order(writes, move |write: Write| write.run(&node))));
-        if !puzzles.is_empty() {
-            self.investigate(puzzles, connection).await?;
+        match self.origin.clone() {
+            _ if puzzles.is_empty() => Ok(()),
+            Origin::Source(source) => self.investigate(&source, puzzles, connection).await,
+            Origin::Leader => self.conform_to_leader(puzzles, connection).await,
         }
-        Ok(())
     }
 
     /// The write for one partition's reply, with its lane. A step that needs more than that comes back as `Err`.
@@ -263,31 +279,45 @@ impl Fetcher {
             Step::Append(copied) => copied,
             step => return Err(step),
         };
-        if !assignment.local_epoch.covers(copied.highest_epoch) {
+        if !self.origin.is_leader() && !assignment.local_epoch.covers(copied.highest_epoch) {
             self.events.push((id, Event::SawSourceEpoch(copied.highest_epoch)));
             self.set_back(id, Setback::Again);
             return Ok(None);
         }
         let (replica, local_epoch) = (assignment.replica.clone(), assignment.local_epoch);
-        if copied.has_gaps {
+        if copied.has_gaps && !self.origin.is_leader() {
             self.events.extend(
                 super::write::doubt_about_gaps(&replica, &self.node).map(|doubt| (id, Event::Doubt(doubt))),
             );
         }
-        let contact = self.contact.clone();
+        let (origin, contact) = (self.origin.clone(), self.contact.clone());
         Ok(Some((
             replica.lane,
-            Write { replica, local_epoch, copied, source_start, source_end, contact, previous_reply_ms },
+            Write {
+                origin,
+                replica,
+                local_epoch,
+                copied,
+                source_start,
+                source_end,
+                contact,
+                previous_reply_ms,
+            },
         )))
     }
 
-    async fn lose_connection(&mut self, error: &ClientError) {
+    async fn end_connection(&mut self, error: Option<ClientError>) {
         self.finish_writing().await;
         self.take_assignments();
-        self.source.refresh_leaders();
-        self.source.note_trouble(&error.to_string());
+        if let Some((source, error)) = self.origin.source().zip(error.as_ref()) {
+            source.refresh_leaders();
+            source.note_trouble(&error.to_string());
+        }
         for id in self.assignments.keys().copied().collect::<Vec<_>>() {
-            self.set_back(id, Setback::of_connection(error, &self.source.name));
+            self.set_back(
+                id,
+                error.as_ref().map_or(Setback::Again, |error| Setback::of_connection(error, &self.origin)),
+            );
         }
         self.session = FetchSession::default();
         self.store_events().await;

@@ -1,11 +1,16 @@
 //! Copies partitions from another broker into local logs.
 
 mod fetcher;
+mod fetchers;
+mod following;
 mod lookups;
+mod origin;
 mod prepare;
 mod setback;
 mod write;
 
-pub use fetcher::{Assignment, Assignments, run_fetcher};
+pub use fetcher::Assignment;
+pub use fetchers::Fetchers;
 pub use lookups::{fetch_once, list_offsets};
+pub use origin::Origin;
 pub use setback::{explain, note_problem};

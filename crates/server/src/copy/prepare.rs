@@ -7,7 +7,7 @@ use odraz_metadata::mirror_topics::EARLIEST;
 use odraz_metadata::progress::Event;
 use odraz_metadata::{MirrorState, PartitionId};
 use odraz_records::BatchError;
-use odraz_replica::{Cursor, Step};
+use odraz_replica::{Cursor, Divergence, Step};
 use odraz_wire::ErrorCode;
 use odraz_wire::mirror::OffsetRange;
 use tracing::warn;
@@ -16,7 +16,7 @@ use super::fetcher::{Assignment, Fetcher, LAST_VERSION_WITH_NAMES};
 use super::lookups::{self, LATEST};
 use super::setback::{Setback, note_problem};
 use super::write::{self, Jump};
-use crate::mirror::recreated_topic;
+use crate::mirror::{Source, recreated_topic};
 use crate::replicas::Replica;
 
 const FIRST_VERSION_WITH_DIVERGENCE: i16 = 12;
@@ -30,22 +30,47 @@ impl Fetcher {
         if due.is_empty() {
             return Ok(());
         }
-        if self.version <= LAST_VERSION_WITH_NAMES {
-            self.check_topic_ids(&due, connection).await?;
+        match self.origin.source().cloned() {
+            Some(source) => self.place_at_source(&source, &due, connection).await?,
+            None => self.place_cursors(&due),
         }
-        self.align(&due, connection).await?;
-        let below_start = self.going(&due).filter_map(|(id, Assignment { replica, .. })| {
+        due.into_iter().for_each(|id| self.request_next(id));
+        Ok(())
+    }
+
+    fn place_cursors(&mut self, ids: &[PartitionId]) {
+        let cursors: Vec<_> = self
+            .going(ids)
+            .map(|(id, assignment)| (id, cursor_at_end(assignment, self.origin.is_leader())))
+            .collect();
+        self.cursors.extend(cursors);
+    }
+
+    fn diverge(&mut self, source: &Source, id: PartitionId, divergence: &Divergence) {
+        if let Some(assignment) = self.assignments.get(&id) {
+            self.set_back(id, Setback::diverged(divergence, &source.name, &assignment.remote.topic));
+        }
+    }
+
+    async fn place_at_source(
+        &mut self,
+        source: &Source,
+        due: &[PartitionId],
+        connection: &mut Connection,
+    ) -> Result<(), ClientError> {
+        if self.version <= LAST_VERSION_WITH_NAMES {
+            self.check_topic_ids(due, connection).await?;
+        }
+        self.align(due, connection).await?;
+        let below_start = self.going(due).filter_map(|(id, Assignment { replica, .. })| {
             let start_offset = replica.role().partition.progress.as_ref()?.start_offset;
             (replica.reader.offsets().end < start_offset).then_some((id, Jump::ToStart(start_offset)))
         });
         self.jump(below_start.collect()).await;
-        let cursors: Vec<_> =
-            self.going(&due).map(|(id, assignment)| (id, cursor_at_end(assignment))).collect();
-        self.cursors.extend(cursors);
+        self.place_cursors(due);
         if self.version < FIRST_VERSION_WITH_DIVERGENCE {
-            self.check_epoch_ends(&due, connection).await?;
+            self.check_epoch_ends(source, due, connection).await?;
         }
-        due.into_iter().for_each(|id| self.request_next(id));
         Ok(())
     }
 
@@ -113,7 +138,7 @@ impl Fetcher {
     }
 
     /// The offsets that the source could give. The other partitions are set back.
-    async fn list_offsets(
+    pub(super) async fn list_offsets(
         &mut self,
         wanted: impl Iterator<Item = (PartitionId, i64)>,
         connection: &mut Connection,
@@ -136,6 +161,7 @@ impl Fetcher {
 
     async fn check_epoch_ends(
         &mut self,
+        source: &Source,
         ids: &[PartitionId],
         connection: &mut Connection,
     ) -> Result<(), ClientError> {
@@ -148,7 +174,7 @@ impl Fetcher {
             match answer
                 .map(|(epoch, end)| self.cursors.get(&id).map(|cursor| cursor.check_epoch_end(epoch, end)))
             {
-                Ok(Some(Err(divergence))) => self.set_back(id, Setback::Diverged(divergence)),
+                Ok(Some(Err(divergence))) => self.diverge(source, id, &divergence),
                 // Kafka before 2.3 keeps this call for brokers. Comparing the last batch has to do.
                 Ok(_) | Err(ErrorCode::CLUSTER_AUTHORIZATION_FAILED) => {}
                 Err(code) => self.set_back(id, Setback::Refused(code)),
@@ -160,6 +186,7 @@ impl Fetcher {
     /// Deals with the replies that had nothing to append.
     pub(super) async fn investigate(
         &mut self,
+        source: &Source,
         steps: Vec<(PartitionId, Step)>,
         connection: &mut Connection,
     ) -> Result<(), ClientError> {
@@ -167,10 +194,10 @@ impl Fetcher {
         for (id, step) in steps {
             match step {
                 Step::OutOfRange => out_of_range.push((id, EARLIEST)),
-                Step::Diverged(divergence) => self.set_back(id, Setback::Diverged(divergence)),
+                Step::Diverged(divergence) => self.diverge(source, id, &divergence),
                 Step::Refused(code) => self.set_back(id, Setback::Refused(code)),
                 Step::Unreadable(BatchError::OldFormat { magic, offset }) => {
-                    self.pass_old_format(id, magic, offset, connection).await?
+                    self.pass_old_format(source, id, magic, offset, connection).await?
                 }
                 Step::Unreadable(error) => {
                     self.set_back(id, Setback::Trouble(format!("the source sent a bad batch: {error}")))
@@ -190,7 +217,7 @@ impl Fetcher {
         for (id, start) in self.list_offsets(out_of_range.into_iter(), connection).await? {
             let Some(cursor) = self.cursors.get_mut(&id) else { continue };
             match cursor.check_log_start(start) {
-                Err(divergence) => self.set_back(id, Setback::Diverged(divergence)),
+                Err(divergence) => self.diverge(source, id, &divergence),
                 Ok(()) if start > cursor.next_offset() => overtaken.push((id, Jump::AfterSourceStart(start))),
                 Ok(()) => cursor.waive_comparison(),
             }
@@ -202,6 +229,7 @@ impl Fetcher {
 
     async fn pass_old_format(
         &mut self,
+        source: &Source,
         id: PartitionId,
         magic: i8,
         offset: i64,
@@ -210,10 +238,10 @@ impl Fetcher {
         let Some(remote) = self.assignments.get(&id).map(|assignment| assignment.remote.clone()) else {
             return Ok(());
         };
-        let (mirror, topic) = (self.source.name.clone(), &remote.topic);
+        let (mirror, topic) = (source.name.clone(), &remote.topic);
         match lookups::end_of_old_format(connection, &remote, offset).await? {
             Err(code) => self.set_back(id, Setback::Refused(code)),
-            Ok(end) if self.source.settings.skip_old_message_formats => self.skip(vec![(id, Jump::PastOldFormat(end))]).await,
+            Ok(end) if source.settings.skip_old_message_formats => self.skip(vec![(id, Jump::PastOldFormat(end))]).await,
             Ok(end) => self.set_back(
                 id,
                 Setback::Fatal(format!(
@@ -232,20 +260,26 @@ impl Fetcher {
             let (Some(cursor), Some(assignment)) = (self.cursors.get(id), self.assignments.get(id)) else {
                 continue;
             };
-            let range = OffsetRange { first: cursor.next_offset(), last: jump.offset() - 1 };
+            let (end, cause) = match *jump {
+                Jump::AfterSourceStart(end) => (end, "the source has deleted them"),
+                Jump::PastOldFormat(end) => (end, "they are in an old message format"),
+                _ => continue,
+            };
+            let range = OffsetRange { first: cursor.next_offset(), last: end - 1 };
             warn!(
                 "{}: offsets {} to {} will never be copied, as {}",
-                assignment.replica,
-                range.first,
-                range.last,
-                jump.cause()
+                assignment.replica, range.first, range.last, cause
             );
             self.events.push((*id, Event::Skipped(range)));
         }
         self.store_events().await;
         let recorded: Vec<_> = jumps.into_iter().filter(|(id, _)| self.cursors.contains_key(id)).collect();
-        self.jump(recorded.clone()).await;
-        for (id, _) in recorded {
+        self.jump_and_restart(recorded).await;
+    }
+
+    pub(super) async fn jump_and_restart(&mut self, jumps: Vec<(PartitionId, Jump)>) {
+        self.jump(jumps.clone()).await;
+        for (id, _) in jumps {
             self.withdraw(id);
             self.waiting.entry(id).or_insert(0);
         }
@@ -255,23 +289,28 @@ impl Fetcher {
         let jobs = jumps.into_iter().filter_map(|(id, jump)| {
             self.assignments.get(&id).map(|one| (one.replica.lane, (one.clone(), jump)))
         });
+        let origin = self.origin.clone();
         let done = self
             .node
             .workers
-            .each_in_order(jobs.collect(), |(assignment, jump)| write::jump(&assignment, jump));
+            .each_in_order(jobs.collect(), move |(assignment, jump)| write::jump(&origin, &assignment, jump));
         for (id, setback) in done.await.into_iter().flatten() {
             self.set_back(id, setback);
         }
     }
 }
 
-fn cursor_at_end(assignment: &Assignment) -> Cursor {
+fn cursor_at_end(assignment: &Assignment, is_follower: bool) -> Cursor {
     let Replica { reader, .. } = &*assignment.replica;
     // A write of the partition's previous fetcher may land in between.
     loop {
-        let (end, last_batch) = (reader.offsets().end, reader.last_batch());
-        if reader.offsets().end == end {
-            return Cursor::new(end, last_batch, assignment.remote_epoch);
+        let (log, last_batch) = (reader.offsets(), reader.last_batch());
+        if reader.offsets().end != log.end {
+            continue;
         }
+        return match is_follower {
+            true => Cursor::of_follower(log.start, log.end, last_batch, assignment.remote_epoch),
+            false => Cursor::new(log.end, last_batch, assignment.remote_epoch),
+        };
     }
 }

@@ -8,6 +8,7 @@ use odraz_wire::ErrorCode;
 use tracing::warn;
 
 use super::fetcher::Fetcher;
+use super::origin::Origin;
 use crate::mirror::wrong_cluster;
 use crate::replicas::Replica;
 
@@ -22,14 +23,22 @@ pub(super) enum Setback {
     Trouble(String),
     /// As `Trouble`, but it concerns the whole connection and is logged once for that.
     Unreachable(String),
-    Diverged(Divergence),
     /// Needs a person.
     Fatal(String),
 }
 
 impl Setback {
-    pub fn of_connection(error: &ClientError, mirror: &str) -> Self {
-        wrong_cluster(error, mirror).map_or_else(|| Self::Unreachable(error.to_string()), Self::Fatal)
+    pub fn of_connection(error: &ClientError, origin: &Origin) -> Self {
+        let wrong_cluster = origin.source().and_then(|source| wrong_cluster(error, &source.name));
+        wrong_cluster.map_or_else(|| Self::Unreachable(error.to_string()), Self::Fatal)
+    }
+
+    pub fn diverged(divergence: &Divergence, mirror: &str, topic: &str) -> Self {
+        Self::Fatal(format!(
+            "the source's log has diverged from the copy: {divergence}. An unclean election, a lost disk or a \
+             recreated topic does that. The copy is kept as it is; once the source has those records again, run \
+             `odraz mirror recover {mirror} --topics {topic}`"
+        ))
     }
 }
 
@@ -62,26 +71,17 @@ impl Fetcher {
             if is_new && log {
                 warn!("{replica}: {problem}; retrying");
             }
-            let max_ms = self.source.settings.fetch_backoff_max.as_millis() as u64;
+            let max_ms = self.tuning.max_backoff.as_millis() as u64;
             backoff_ms(failures, max_ms, self.node.env.random()) as i64
         };
         let delay_ms = match setback {
             Setback::Again => 10,
             Setback::Refused(code) => {
-                self.source.refresh_leaders();
+                self.origin.refresh_leaders();
                 retry(&explain(code, &replica.topic, "READ"), !code.is_retriable())
             }
             Setback::Trouble(problem) => retry(&problem, true),
             Setback::Unreachable(problem) => retry(&problem, false),
-            Setback::Diverged(divergence) => {
-                let (mirror, topic) = (&self.source.name, &replica.topic);
-                let cause = format!(
-                    "the source's log has diverged from the copy: {divergence}. An unclean election, a lost disk or a \
-                     recreated topic does that. The copy is kept as it is; once the source has those records again, \
-                     run `odraz mirror recover {mirror} --topics {topic}`"
-                );
-                return self.set_back(id, Setback::Fatal(cause));
-            }
             Setback::Fatal(cause) => {
                 self.events.push((id, Event::Failed(cause)));
                 METADATA_WAIT_MS

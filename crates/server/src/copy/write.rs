@@ -10,6 +10,7 @@ use odraz_replica::{Contact, Copied};
 use tracing::info;
 
 use super::fetcher::Assignment;
+use super::origin::Origin;
 use super::setback::Setback;
 use crate::node::Node;
 use crate::replicas::{Replica, Role, WriteError};
@@ -19,6 +20,7 @@ pub(super) type WriteOutcome = Option<(PartitionId, Setback)>;
 
 /// What one reply said about one partition.
 pub(super) struct Write {
+    pub origin: Origin,
     pub replica: Arc<Replica>,
     pub local_epoch: LocalEpoch,
     pub copied: Copied,
@@ -32,11 +34,17 @@ impl Write {
     pub fn run(self, node: &Node) -> WriteOutcome {
         let replica = &self.replica;
         let result = replica.write(|log, role| {
-            check_fence(role, self.local_epoch)?;
+            self.origin.check_fence(role, self.local_epoch)?;
             if log.offsets().end != self.copied.after_offset {
                 return Err(WriteError::Fenced);
             }
             self.append(log, node.env.wall_ms())?;
+            if self.origin.is_leader() {
+                log.set_high_watermark(self.source_end);
+                log.advance_start(self.source_start.min(log.offsets().end))?;
+                replica.copy_status.lock().rest(log.offsets().end);
+                return Ok(None);
+            }
             self.follow_start(log, role, node)?;
             let ends = (self.copied.after_offset, log.offsets().end);
             let mut status = replica.copy_status.lock();
@@ -74,46 +82,51 @@ impl Write {
     }
 }
 
-/// A move of the log's end past offsets that are not copied.
+/// A move of the log's end, other than by appending.
 #[derive(Clone, Copy)]
 pub(super) enum Jump {
+    /// To where the mirror is told to begin.
     ToStart(i64),
     AfterSourceStart(i64),
     PastOldFormat(i64),
+    ToLeaderStart(i64),
+    /// To where both logs still have this epoch.
+    BackToEpochEnd {
+        epoch: i32,
+        end_offset: i64,
+    },
+    BackTo(i64),
 }
 
-impl Jump {
-    pub fn offset(self) -> i64 {
-        let (Self::ToStart(offset) | Self::AfterSourceStart(offset) | Self::PastOldFormat(offset)) = self;
-        offset
-    }
-
-    pub fn cause(self) -> &'static str {
-        match self {
-            Self::ToStart(_) => "the mirror starts after them",
-            Self::AfterSourceStart(_) => "the source has deleted them",
-            Self::PastOldFormat(_) => "they are in an old message format",
-        }
-    }
-}
-
-pub(super) fn jump(assignment: &Assignment, jump: Jump) -> WriteOutcome {
-    let result = assignment.replica.write(|log, role| {
-        check_fence(role, assignment.local_epoch)?;
-        let follows_at_once =
-            matches!(jump, Jump::AfterSourceStart(_)) && role.rules.follow_start_delay_ms == Some(0);
-        if follows_at_once || log.offsets().start == log.offsets().end {
-            Ok(log.advance_start(jump.offset())?)
-        } else {
-            Ok(log.skip_to(jump.offset())?)
-        }
+pub(super) fn jump(origin: &Origin, assignment: &Assignment, jump: Jump) -> WriteOutcome {
+    let replica = &assignment.replica;
+    let result = replica.write(|log, role| {
+        origin.check_fence(role, assignment.local_epoch)?;
+        let is_empty = log.offsets().start == log.offsets().end;
+        Ok(match jump {
+            Jump::AfterSourceStart(start) if role.rules.follow_start_delay_ms == Some(0) => {
+                log.advance_start(start)
+            }
+            Jump::ToStart(end) | Jump::AfterSourceStart(end) | Jump::PastOldFormat(end) if !is_empty => {
+                log.skip_to(end)
+            }
+            Jump::ToStart(start)
+            | Jump::AfterSourceStart(start)
+            | Jump::PastOldFormat(start)
+            | Jump::ToLeaderStart(start) => log.advance_start(start),
+            Jump::BackToEpochEnd { epoch, end_offset } => {
+                let own_end = replica.reader.end_offset_for_epoch(epoch).map_or(end_offset, |(_, end)| end);
+                truncate(replica, log, own_end.min(end_offset))
+            }
+            Jump::BackTo(offset) => truncate(replica, log, offset),
+        }?)
     });
-    setback_of(&assignment.replica, result.err()?)
+    setback_of(replica, result.err()?)
 }
 
-/// A reply that arrives after a pause, a failover or a change of leader is dropped.
-fn check_fence(role: &Role, local_epoch: LocalEpoch) -> Result<(), WriteError> {
-    if role.copies() && role.partition.leader_epoch == local_epoch { Ok(()) } else { Err(WriteError::Fenced) }
+fn truncate(replica: &Replica, log: &mut Log, offset: i64) -> Result<(), LogError> {
+    info!("{replica}: cutting offsets {offset} to {}, which its leader does not have", log.offsets().end - 1);
+    log.truncate_to(offset)
 }
 
 fn setback_of(replica: &Replica, error: WriteError) -> WriteOutcome {

@@ -59,3 +59,11 @@ pub async fn sync_offsets(
 pub async fn synced_offsets(node: &Arc<Node>) -> Vec<(String, SourceOffset)> {
     node.groups.read_all(node, GroupShard::synced_offsets).await.into_iter().flatten().flatten().collect()
 }
+
+/// Whether another node is known to coordinate the group.
+pub fn is_elsewhere(node: &Node, group: &str) -> bool {
+    let view = node.view();
+    node.groups
+        .partition_of(&view.image, group)
+        .is_some_and(|partition| partition.leader >= 0 && partition.leader != node.id())
+}

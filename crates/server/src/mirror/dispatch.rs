@@ -1,53 +1,31 @@
 //! Hands each partition to the fetcher of the source broker that leads it.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use odraz_metadata::Topic;
 use odraz_replica::RemotePartition;
 use odraz_wire::ErrorCode;
-use tokio::sync::watch;
 
 use super::Source;
 use super::leaders::{Leaders, copying, is_same_topic};
-use crate::copy::{Assignment, Assignments, explain, note_problem, run_fetcher};
-use crate::node::{Node, TaskGuard};
+use crate::copy::{Assignment, Fetchers, Origin, explain, note_problem};
+use crate::node::Node;
 use crate::replicas::Replica;
 
 pub(super) async fn run(node: Arc<Node>, source: Arc<Source>) {
     let (mut views, mut leaders) = (node.views.subscribe(), source.leaders.subscribe());
-    // By source broker and fetcher number.
-    let mut fetchers = BTreeMap::<(i32, usize), (watch::Sender<Assignments>, TaskGuard)>::new();
+    let mut fetchers = Fetchers::new(Origin::Source(source.clone()), node.settings.mirror_fetchers);
     loop {
         let (view, known) = (views.borrow_and_update().clone(), leaders.borrow_and_update().clone());
-        let mut planned = BTreeMap::<(i32, usize), Assignments>::new();
-        for (topic, replica) in copying(&view, &source.name) {
-            match assign(topic, replica, &known) {
-                Ok((broker, assignment)) => {
-                    let number = replica.lane % node.settings.mirror_fetchers.max(1);
-                    planned.entry((broker, number)).or_default().insert(replica.id, assignment);
-                }
-                Err(Some(problem)) => {
-                    note_problem(replica, &problem);
-                    source.refresh_leaders();
-                }
-                Err(None) => {}
+        let assignments = copying(&view, &source.name).filter_map(|(topic, replica)| {
+            let assigned = assign(topic, replica, &known);
+            if let Err(Some(problem)) = &assigned {
+                note_problem(replica, problem);
+                source.refresh_leaders();
             }
-        }
-        fetchers.retain(|key, _| planned.contains_key(key));
-        for ((broker, number), assignments) in planned {
-            let (sender, _) = fetchers.entry((broker, number)).or_insert_with(|| {
-                let (sender, updates) = watch::channel(Assignments::new());
-                (
-                    sender,
-                    node.tasks
-                        .spawn_vital("fetcher", run_fetcher(node.clone(), source.clone(), broker, updates)),
-                )
-            });
-            if *sender.borrow() != assignments {
-                sender.send_replace(assignments);
-            }
-        }
+            assigned.ok()
+        });
+        fetchers.assign(&node, assignments);
         tokio::select! {
             biased;
             changed = views.changed() => if changed.is_err() { return },

@@ -37,7 +37,7 @@ pub(super) async fn next_step(
             None => Ok(Event::Measured(measure(&worked_on, log, now_ms, uptime_ms))),
             Some(stop) => Ok(close_log(log, stop).map(|()| Event::Finished(MirrorState::Stopping))?),
         })?;
-        worked_on.reader.sync_data()?;
+        worked_on.sync()?;
         if stop.is_some() {
             crash_point("closed");
         }

@@ -8,10 +8,11 @@ use odraz_settings::Patterns;
 use odraz_wire::ApiError;
 use odraz_wire::mirror::{ClampedOffset, ReportedPartition, ReportedTopic};
 
-use super::{describe_partition, failover};
-use crate::groups;
+use super::failover;
+use super::gather::{Gathered, gather};
+use crate::cluster::rpc::{ReadNodeMirrorState, SyncedOffset};
 use crate::node::Node;
-use crate::replicas::View;
+use crate::replicas::Replica;
 
 /// The metadata keeps this many for each topic. All are clamped, however many.
 const MAX_LISTED_CLAMPS: usize = 1000;
@@ -22,19 +23,21 @@ pub async fn failover_report(
     mirror: &str,
     chosen: &Patterns,
 ) -> Result<Vec<ReportedTopic>, ApiError> {
-    let view = node.view();
-    view.image.mirror(mirror)?;
-    let synced = groups::synced_offsets(node).await;
-    let mut topics = Vec::new();
-    for topic in view.image.topics_of(mirror).filter(|topic| chosen.matches(topic.name())) {
-        let mut partitions = Vec::new();
-        for partition in topic.partitions.iter().filter(|partition| partition.progress.is_some()) {
-            partitions.push(report_partition(node, &view, partition).await);
-        }
-        let clamped = clamped_offsets(topic, &partitions, &synced);
-        topics.push(ReportedTopic { topic_name: topic.name().to_owned(), partitions, clamped });
-    }
-    Ok(topics)
+    node.view().image.mirror(mirror)?;
+    let request = ReadNodeMirrorState {
+        mirror_name: mirror.to_owned(),
+        report_patterns: chosen.items().to_vec(),
+        hurry_syncs: false,
+    };
+    let gathered = gather(node, request).await;
+    let image = &node.view().image;
+    let topics = image.topics_of(mirror).filter(|topic| chosen.matches(topic.name())).map(|topic| {
+        let mirrored = topic.partitions.iter().filter(|partition| partition.progress.is_some());
+        let partitions: Vec<_> = mirrored.map(|partition| report_partition(&gathered, partition)).collect();
+        let clamped = clamped_offsets(topic, &partitions, &gathered.synced_offsets);
+        ReportedTopic { topic_name: topic.name().to_owned(), partitions, clamped }
+    });
+    Ok(topics.collect())
 }
 
 /// Stores which groups were clamped, as that cannot be worked out once they have committed here.
@@ -56,49 +59,56 @@ pub async fn keep_clamps(node: &Arc<Node>, mirror: &str, chosen: &Patterns) -> R
     .await
 }
 
-async fn report_partition(node: &Node, view: &View, partition: &PartitionRecord) -> ReportedPartition {
-    let status = describe_partition(node, view, partition);
-    let mut stop = partition.progress.as_ref().and_then(|progress| progress.stop.clone());
-    let stopped_at_ms = stop.as_ref().map_or(-1, |stop| stop.at_ms);
-    if let Some(replica) = view.replicas.get(&partition.id()).filter(|_| stop.is_none()).cloned() {
-        let (now_ms, uptime_ms) = (node.env.wall_ms(), node.env.uptime_ms());
-        let preview = node.workers.in_order(replica.lane, move || {
-            replica.write(|log, _| Ok(failover::measure(&replica, log, now_ms, uptime_ms)))
-        });
-        stop = preview.await.ok();
+/// What a failover would find now. `None` if one has been there already.
+pub(super) async fn preview(node: &Node, replica: &Arc<Replica>) -> Option<ReportedPartition> {
+    replica.role().partition.progress.as_ref().filter(|progress| progress.stop.is_none())?;
+    let (replica, now_ms, uptime_ms) = (replica.clone(), node.env.wall_ms(), node.env.uptime_ms());
+    let measured = node.workers.in_order(replica.lane, move || {
+        replica.write(|log, _| Ok(failover::measure(&replica, log, now_ms, uptime_ms)))
+    });
+    measured.await.ok().map(|stop| ReportedPartition { stopped_at_ms: -1, ..reported(stop) })
+}
+
+fn reported(stop: Stop) -> ReportedPartition {
+    ReportedPartition {
+        stopped_at_ms: stop.at_ms,
+        last_mirror_epoch: stop.last_mirror_epoch.0,
+        last_mirror_offset: stop.last_mirror_offset,
+        source_offset: stop.source_end,
+        source_seen_at_ms: stop.source_seen_at_ms,
+        aborted: stop.aborted,
+        ..Default::default()
     }
-    let Stop { last_mirror_epoch, last_mirror_offset, source_end, source_seen_at_ms, aborted, .. } =
-        stop.unwrap_or_default();
+}
+
+fn report_partition(gathered: &Gathered, partition: &PartitionRecord) -> ReportedPartition {
+    let status = gathered.status(partition);
+    let stored = partition.progress.as_ref().and_then(|progress| progress.stop.clone()).map(reported);
+    let figures =
+        stored.or_else(|| gathered.partitions.get(&partition.id())?.preview.clone()).unwrap_or_default();
     ReportedPartition {
         partition_index: partition.index,
         state_value: status.state_value,
         error_message: status.error_message,
-        stopped_at_ms,
-        last_mirror_epoch: last_mirror_epoch.0,
-        last_mirror_offset,
-        source_offset: source_end,
-        source_seen_at_ms,
-        aborted,
+        ..figures
     }
 }
 
 fn clamped_offsets(
     topic: &Topic,
     partitions: &[ReportedPartition],
-    synced: &[(String, groups::SourceOffset)],
+    synced: &[SyncedOffset],
 ) -> Vec<ClampedOffset> {
     let mut clamped = topic.record.link.as_ref().map(|link| link.clamped.clone()).unwrap_or_default();
-    clamped.extend(synced.iter().filter(|(_, synced)| synced.topic == topic.name()).filter_map(
-        |(group, synced)| {
-            let end = partitions.get(usize::try_from(synced.partition).ok()?)?.last_mirror_offset;
-            (0..synced.offset).contains(&end).then(|| ClampedOffset {
-                group_id: group.clone(),
-                partition_index: synced.partition,
-                source_offset: synced.offset,
-                offset: end,
-            })
-        },
-    ));
+    clamped.extend(synced.iter().filter(|synced| synced.topic_name == topic.name()).filter_map(|synced| {
+        let end = partitions.get(usize::try_from(synced.partition_index).ok()?)?.last_mirror_offset;
+        (0..synced.offset).contains(&end).then(|| ClampedOffset {
+            group_id: synced.group_id.clone(),
+            partition_index: synced.partition_index,
+            source_offset: synced.offset,
+            offset: end,
+        })
+    }));
     clamped.sort_by(|a, b| (&a.group_id, a.partition_index).cmp(&(&b.group_id, b.partition_index)));
     clamped.dedup();
     clamped.truncate(MAX_LISTED_CLAMPS);

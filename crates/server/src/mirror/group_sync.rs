@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use futures_util::future::join_all;
 use odraz_client::Connection;
-use odraz_metadata::{MirrorState, Topic};
+use odraz_metadata::{Image, MirrorState, Topic};
 use odraz_settings::MirrorSettings;
 use odraz_wire::messages::FindCoordinatorRequest;
 use odraz_wire::mirror::SkippedItem;
@@ -41,6 +41,11 @@ struct Harvest {
 
 impl SyncTask for GroupSync {
     const NAME: &str = "groups";
+
+    /// Each node syncs the groups that it coordinates.
+    fn runs_on(_: i32, _: &Image, _: &str) -> bool {
+        true
+    }
 
     fn interval(settings: &MirrorSettings) -> Duration {
         settings.group_sync_interval
@@ -132,7 +137,9 @@ async fn sync_broker(
         }
     };
     let mut harvest = Harvest { listed: list_groups(&mut connection).await?, skipped: Vec::new() };
-    harvest.listed.retain(|group| is_selected(round.settings, group));
+    harvest
+        .listed
+        .retain(|group| is_selected(round.settings, group) && !groups::is_elsewhere(round.node, group));
     // The offsets of a failed partition may belong to another log than the copy's.
     let is_synced = |offset: &SourceOffset| {
         let partition = topics.get(offset.topic.as_str()).and_then(|topic| topic.partition(offset.partition));

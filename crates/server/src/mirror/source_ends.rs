@@ -1,6 +1,7 @@
 //! Asks the source where its partitions end at this moment, for `mirror wait`.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use futures_util::future::join_all;
 use odraz_replica::RemotePartition;
@@ -9,21 +10,26 @@ use odraz_wire::messages::metadata::MetadataResponseTopic;
 use odraz_wire::mirror::SourceOffset;
 use odraz_wire::{ApiError, ErrorCode, Uuid};
 
-use super::Source;
 use super::leaders::is_same_topic;
 use super::topic_sync::{has_ended, is_selected};
+use super::{Source, gather};
+use crate::cluster::rpc::ReadNodeMirrorState;
 use crate::copy::{explain, list_offsets};
 use crate::node::Node;
 
 const LATEST: i64 = -1;
 
 pub async fn source_ends(
-    node: &Node,
+    node: &Arc<Node>,
     mirror: &str,
     chosen: Option<&Patterns>,
 ) -> Result<Vec<SourceOffset>, ApiError> {
     let source = node.sources.get(node, mirror)?;
-    source.syncs_wanted.send_replace(());
+    gather(
+        node,
+        ReadNodeMirrorState { mirror_name: mirror.to_owned(), hurry_syncs: true, ..Default::default() },
+    )
+    .await;
     let image = node.view().image.clone();
     let settings = image.mirror(mirror)?.valid_settings()?;
     let is_chosen = |name: &str| chosen.is_none_or(|patterns| patterns.matches(name));

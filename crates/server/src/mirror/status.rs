@@ -8,26 +8,39 @@ use crate::replicas::View;
 
 const NOT_RETRIED: i16 = -1;
 
-pub fn describe_partition(node: &Node, view: &View, partition: &PartitionRecord) -> DescribedPartition {
+/// What the metadata alone says.
+pub(super) fn stored_status(partition: &PartitionRecord) -> DescribedPartition {
     let progress = partition.progress.clone().unwrap_or_default();
-    let mut described = DescribedPartition {
+    DescribedPartition {
         partition_index: partition.index,
         state_value: progress.state.name().to_owned(),
-        error_message: progress.error.or_else(|| view.offline.get(&partition.id()).cloned()),
+        error_message: progress.error,
         retry_attempt: if progress.state == MirrorState::Failed { NOT_RETRIED } else { 0 },
         skipped: progress.skipped,
         warning: progress.warning,
         last_mirror_epoch: progress.stop.as_ref().map_or(-1, |stop| stop.last_mirror_epoch.0),
         last_mirror_offset: progress.stop.as_ref().map_or(-1, |stop| stop.last_mirror_offset),
         ..Default::default()
-    };
+    }
+}
+
+/// The status as the partition's leader knows it.
+pub fn describe_partition(node: &Node, view: &View, partition: &PartitionRecord) -> DescribedPartition {
+    let (mut described, state) = (stored_status(partition), partition.mirror_state().unwrap_or_default());
+    described.error_message = described.error_message.or_else(|| view.offline.get(&partition.id()).cloned());
     let Some(replica) = view.replicas.get(&partition.id()) else { return described };
     let offsets = replica.reader.offsets();
     let health = replica.copy_status.lock().health(offsets.end, node.env.uptime_ms());
     described.destination_offset = offsets.high_watermark;
     described.last_contact_ms = health.contact_age_ms.unwrap_or(-1);
-    if progress.state.is_copying() || progress.state == MirrorState::Stopping {
-        described.error_message = health.problem;
+    if state.is_copying() || state == MirrorState::Stopping {
+        let too_few = || {
+            replica
+                .role()
+                .is_under_min_isr()
+                .then(|| "too few replicas here are in sync; see `odraz cluster status`".to_owned())
+        };
+        described.error_message = health.problem.or_else(too_few);
         described.retry_attempt = health.failures.try_into().unwrap_or(i16::MAX);
         if let Some(source_end) = health.source_end {
             // A copy that has never caught up is as old as its newest record.

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use odraz_metadata::Mirror;
+use odraz_metadata::{Image, Mirror};
 use odraz_replica::backoff_ms;
 use odraz_settings::MirrorSettings;
 use odraz_wire::ApiError;
@@ -29,6 +29,11 @@ pub(super) struct Round<'a> {
 pub(super) trait SyncTask: Send {
     const NAME: &str;
 
+    /// Whether this node has a part in the sync now.
+    fn runs_on(node: i32, image: &Image, mirror: &str) -> bool {
+        sync_owner(image, mirror) == Some(node)
+    }
+
     fn interval(settings: &MirrorSettings) -> Duration;
 
     /// Returns what it passed over. One such item never stops the others.
@@ -47,8 +52,14 @@ pub(super) async fn run<T: SyncTask>(node: Arc<Node>, source: Arc<Source>, mut t
     let (mut wanted, mut views) = (source.syncs_wanted.subscribe(), node.views.subscribe());
     let mut status = SyncStatus::default();
     let mut failures = 0;
-    source.syncs.lock().insert(T::NAME, status.clone());
+    let runs_here = |image: &Image| T::runs_on(node.id(), image, &source.name);
     loop {
+        if !runs_here(&node.view().image) {
+            source.syncs.lock().remove(T::NAME);
+            status = SyncStatus::default();
+            let _ = views.wait_for(|view| runs_here(&view.image)).await;
+        }
+        source.syncs.lock().entry(T::NAME).or_default();
         wanted.mark_unchanged();
         let Ok(mirror) = node.view().image.mirror(&source.name).cloned() else { return };
         let Ok(settings) = &mirror.settings else { return };
@@ -97,4 +108,14 @@ pub(super) async fn run<T: SyncTask>(node: Arc<Node>, source: Arc<Source>, mut t
         };
         let _ = timeout(pause, woken).await;
     }
+}
+
+/// The one running broker that syncs for this mirror. Most mirrors keep theirs when a broker comes or goes.
+fn sync_owner(image: &Image, mirror: &str) -> Option<i32> {
+    let weight = |id: &i32| {
+        mirror.bytes().chain(id.to_be_bytes()).fold(0u64, |hash, byte| {
+            (hash ^ u64::from(byte)).wrapping_mul(0x9e37_79b9_7f4a_7c15).rotate_left(29)
+        })
+    };
+    image.active_brokers().map(|broker| broker.id).max_by_key(weight)
 }

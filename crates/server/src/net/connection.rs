@@ -5,12 +5,12 @@ use std::sync::Arc;
 
 use bytes::{BufMut, Bytes, BytesMut};
 use tokio::io::{AsyncRead, AsyncReadExt, BufReader};
-use tokio::net::TcpStream;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 use tokio::time::timeout;
 use tracing::{debug, warn};
 
 use super::outlet::Outlet;
+use super::ports::Socket;
 use crate::api::{self, BadRequest, Outcome, Peer};
 
 /// How many requests, and how many of their bytes, may wait for their replies before reading stops.
@@ -35,10 +35,17 @@ enum ReadError {
 
 type Queued = (Outcome, OwnedSemaphorePermit);
 
-pub async fn serve(peer: Arc<Peer>, stream: TcpStream) {
-    // Small replies must not wait for more. A socket that refuses this fails on its first read.
-    let _ = stream.set_nodelay(true);
-    let (inlet, outlet) = stream.into_split();
+pub async fn serve(peer: Arc<Peer>, socket: Socket) {
+    let (inlet, outlet): (Box<dyn AsyncRead + Send + Unpin>, _) = match socket {
+        Socket::Tcp(stream) => {
+            let (inlet, outlet) = stream.into_split();
+            (Box::new(inlet), Outlet::Tcp(Arc::new(outlet)))
+        }
+        Socket::Other(stream) => {
+            let (inlet, outlet) = tokio::io::split(stream);
+            (Box::new(inlet), Outlet::Other(Box::new(outlet)))
+        }
+    };
     let (queue, queued) = mpsc::channel(PIPELINED_REQUESTS);
     let reading = async {
         match read_requests(&peer, BufReader::new(inlet), queue).await {
@@ -52,7 +59,7 @@ pub async fn serve(peer: Arc<Peer>, stream: TcpStream) {
     tokio::select! {
         biased;
         () = reading => {}
-        result = send_replies(&peer, Outlet::new(outlet), queued) => if let Err(error) = result {
+        result = send_replies(&peer, outlet, queued) => if let Err(error) = result {
             debug!("cannot reply to {}: {error}", peer.address);
         },
     }

@@ -4,48 +4,80 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use odraz_metadata::Endpoint;
-use odraz_settings::Address;
-use tokio::net::TcpListener;
+use odraz_settings::{Address, NodeSettings};
 use tokio::sync::Semaphore;
 use tracing::warn;
 
 use super::connection;
+use super::ports::Port;
 use crate::api::Peer;
+use crate::environment::Environment;
 use crate::node::Node;
+use crate::server::StartError;
 
 /// Accepting fails when descriptors run out, and would fail again at once.
 const ACCEPT_RETRY_DELAY: Duration = Duration::from_millis(100);
 
 pub struct Listener {
-    socket: TcpListener,
+    port: Box<dyn Port>,
     pub bound: Address,
-    /// What clients are told to connect to.
+    /// What others are told to connect to.
     pub endpoint: Endpoint,
+    pub is_for_clients: bool,
+    /// Whether the other nodes use it, and so may make internal calls on it.
+    pub is_for_nodes: bool,
 }
 
 impl Listener {
-    pub fn new(settings: &odraz_settings::Listener, socket: TcpListener, bound: Address) -> Self {
-        let Address { host, port } = settings.advertised.clone().unwrap_or_else(|| bound.clone());
-        let host = if Address::new(&host, port).is_wildcard() {
-            rustix::system::uname().nodename().to_string_lossy().into_owned()
-        } else {
-            host
-        };
-        let port = if port == 0 { bound.port } else { port };
-        Self { socket, bound, endpoint: Endpoint { listener: settings.name.clone(), host, port } }
+    /// Those for clients come first.
+    pub async fn bind_all(env: &Environment, node: &NodeSettings) -> Result<Vec<Self>, StartError> {
+        let mut listeners = Vec::new();
+        for settings in node.listeners.iter().chain(&node.controller_listeners) {
+            let is_for_clients = node.listeners.contains(settings);
+            let flag =
+                if listeners.is_empty() && is_for_clients { "--listen" } else { "the listeners setting" };
+            let failed = |cause| StartError::Listen { address: settings.bind.clone(), flag, cause };
+            let port = env.ports.listen(&settings.bind).await.map_err(failed)?;
+            let bound = Address::new(&settings.bind.host, port.number().map_err(failed)?);
+            // A node that names no voters has no peers, and takes no internal call from anyone.
+            let is_inter_broker = !node.cluster.voters.is_empty()
+                && node.cluster.inter_broker_listener.as_ref() == Some(&settings.name);
+            let endpoint = advertised(settings, &bound);
+            listeners.push(Self {
+                port,
+                bound,
+                endpoint,
+                is_for_clients,
+                is_for_nodes: !is_for_clients || is_inter_broker,
+            });
+        }
+        Ok(listeners)
+    }
+}
+
+fn advertised(settings: &odraz_settings::Listener, bound: &Address) -> Endpoint {
+    let address = settings.advertised.as_ref().unwrap_or(bound);
+    let host_name = || rustix::system::uname().nodename().to_string_lossy().into_owned();
+    Endpoint {
+        listener: settings.name.clone(),
+        host: if address.is_wildcard() { host_name() } else { address.host.clone() },
+        port: if address.port == 0 { bound.port } else { address.port },
     }
 }
 
 pub fn serve(node: &Arc<Node>, listeners: Vec<Listener>) {
-    let seats = Arc::new(Semaphore::new(node.settings.max_connections.min(Semaphore::MAX_PERMITS)));
+    let seats = |count: usize| Arc::new(Semaphore::new(count.min(Semaphore::MAX_PERMITS)));
+    let client_seats = seats(node.settings.max_connections);
     for listener in listeners {
-        node.tasks.spawn_vital("listener", accept(node.clone(), listener, seats.clone())).detach();
+        // Clients must not crowd the quorum out.
+        let seats = if listener.is_for_clients { client_seats.clone() } else { seats(usize::MAX) };
+        node.tasks.spawn_vital("listener", accept(node.clone(), listener, seats)).detach();
     }
 }
 
-async fn accept(node: Arc<Node>, listener: Listener, seats: Arc<Semaphore>) {
+async fn accept(node: Arc<Node>, mut listener: Listener, seats: Arc<Semaphore>) {
     loop {
-        let (stream, address) = match listener.socket.accept().await {
+        let (socket, address) = match listener.port.accept().await {
             Ok(accepted) => accepted,
             Err(error) => {
                 warn!("cannot accept a connection on {}: {error}", listener.bound);
@@ -57,10 +89,16 @@ async fn accept(node: Arc<Node>, listener: Listener, seats: Arc<Semaphore>) {
             warn!("refused a connection from {address}: the node has max.connections of them");
             continue;
         };
-        let peer =
-            Arc::new(Peer { node: node.clone(), listener: listener.endpoint.listener.clone(), address });
+        let Listener { is_for_clients, is_for_nodes, .. } = listener;
+        let peer = Peer {
+            node: node.clone(),
+            listener: listener.endpoint.listener.clone(),
+            address,
+            is_for_clients,
+            is_for_nodes,
+        };
         node.tasks.spawn(async move {
-            connection::serve(peer, stream).await;
+            connection::serve(Arc::new(peer), socket).await;
             drop(seat);
         });
     }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use odraz_log::FileRange;
 use odraz_wire::Encoded;
-use tokio::io::Interest;
+use tokio::io::{AsyncWrite, AsyncWriteExt, Interest};
 use tokio::net::TcpStream;
 use tokio::net::tcp::OwnedWriteHalf;
 
@@ -29,19 +29,12 @@ pub struct Frame {
     pub stored: Vec<Stored>,
 }
 
-pub struct Outlet {
-    socket: Arc<OwnedWriteHalf>,
+pub enum Outlet {
+    Tcp(Arc<OwnedWriteHalf>),
+    Other(Box<dyn AsyncWrite + Send + Sync + Unpin>),
 }
 
 impl Outlet {
-    pub fn new(socket: OwnedWriteHalf) -> Self {
-        Self { socket: Arc::new(socket) }
-    }
-
-    fn stream(&self) -> &TcpStream {
-        (*self.socket).as_ref()
-    }
-
     /// Fails if a log was truncated meanwhile: the connection must then close, rather than carry other batches.
     pub async fn send(&mut self, frame: Frame, workers: &Workers) -> io::Result<()> {
         let Encoded { bytes, holes } = frame.encoded;
@@ -54,14 +47,20 @@ impl Outlet {
             position = hole.position;
             let Stored { ranges, hot } = &frame.stored[hole.token];
             for range in ranges {
-                let descriptor =
-                    if range.len >= SENDFILE_FROM_BYTES { range.file.descriptor()? } else { None };
-                if descriptor.is_some() || gathered.len() >= GATHER_BYTES {
+                let direct = match self {
+                    Self::Tcp(socket) if range.len >= SENDFILE_FROM_BYTES => {
+                        range.file.descriptor()?.map(|file| (socket.clone(), file))
+                    }
+                    _ => None,
+                };
+                if direct.is_some() || gathered.len() >= GATHER_BYTES {
                     self.write(&gathered).await?;
                     gathered.clear();
                 }
-                match descriptor {
-                    Some(file) => self.send_file(file, range, (!hot).then_some(workers)).await?,
+                match direct {
+                    Some((socket, file)) => {
+                        send_range(socket, file, range, (!hot).then_some(workers)).await?
+                    }
                     None if *hot => range.read_into(&mut gathered)?,
                     None => {
                         let range = range.clone();
@@ -75,37 +74,41 @@ impl Outlet {
         self.write(&gathered).await
     }
 
-    async fn write(&self, mut bytes: &[u8]) -> io::Result<()> {
+    async fn write(&mut self, mut bytes: &[u8]) -> io::Result<()> {
+        let stream: &TcpStream = match self {
+            Self::Tcp(socket) => (**socket).as_ref(),
+            Self::Other(stream) => return stream.write_all(bytes).await.and(stream.flush().await),
+        };
         while !bytes.is_empty() {
-            self.stream().writable().await?;
-            bytes = &bytes[unless_full(self.stream().try_write(bytes))?..];
+            stream.writable().await?;
+            bytes = &bytes[unless_full(stream.try_write(bytes))?..];
         }
         Ok(())
     }
+}
 
-    /// `sendfile` waits for the disk even on a non-blocking socket, so a cold range is sent from `workers`.
-    async fn send_file(
-        &self,
-        file: Arc<std::fs::File>,
-        range: &FileRange,
-        workers: Option<&Workers>,
-    ) -> io::Result<()> {
-        let mut sent_bytes = 0;
-        while sent_bytes < range.len {
-            self.stream().writable().await?;
-            let (socket, file) = (self.socket.clone(), file.clone());
-            let (position, len) = (range.position + sent_bytes as u64, range.len - sent_bytes);
-            let attempt = move || try_send_file((*socket).as_ref(), &file, position, len);
-            sent_bytes += match workers {
-                Some(workers) => workers.aside(attempt).await?,
-                None => attempt()?,
-            };
-            if !range.is_current() {
-                return Err(io::Error::other("the log was truncated during the reply"));
-            }
+/// `sendfile` waits for the disk even on a non-blocking socket, so a cold range is sent from `workers`.
+async fn send_range(
+    socket: Arc<OwnedWriteHalf>,
+    file: Arc<std::fs::File>,
+    range: &FileRange,
+    workers: Option<&Workers>,
+) -> io::Result<()> {
+    let mut sent_bytes = 0;
+    while sent_bytes < range.len {
+        socket.writable().await?;
+        let (socket, file) = (socket.clone(), file.clone());
+        let (position, len) = (range.position + sent_bytes as u64, range.len - sent_bytes);
+        let attempt = move || try_send_file((*socket).as_ref(), &file, position, len);
+        sent_bytes += match workers {
+            Some(workers) => workers.aside(attempt).await?,
+            None => attempt()?,
+        };
+        if !range.is_current() {
+            return Err(io::Error::other("the log was truncated during the reply"));
         }
-        Ok(())
     }
+    Ok(())
 }
 
 fn try_send_file(stream: &TcpStream, file: &std::fs::File, position: u64, len: usize) -> io::Result<usize> {

@@ -1,5 +1,7 @@
 //! The partitions that this node stores.
 
+mod leading;
+mod opening;
 mod reconcile;
 mod remains;
 mod replica;

@@ -48,13 +48,16 @@ pub async fn clear(node: &Arc<Node>, image: &Image) -> bool {
 
 fn remove_folders(node: &Node, remains: &RemainsRecord) -> io::Result<()> {
     let disk = &*node.env.disk;
-    for index in 0..remains.partition_count {
-        let dir = node.data_dir.partition_dir(&remains.name, index);
-        if disk.exists(&dir)? && belongs_to(disk, &dir, remains) {
-            disk.remove_dir_all(&dir)?;
+    for log_dir in node.data_dirs.working() {
+        for index in 0..remains.partition_count {
+            let dir = log_dir.partition_dir(&remains.name, index);
+            if disk.exists(&dir)? && belongs_to(disk, &dir, remains) {
+                disk.remove_dir_all(&dir)?;
+            }
         }
+        disk.sync_dir(&log_dir.path)?;
     }
-    disk.sync_dir(&node.data_dir.path)
+    Ok(())
 }
 
 fn belongs_to(disk: &dyn Disk, dir: &Path, remains: &RemainsRecord) -> bool {

@@ -1,19 +1,21 @@
 //! One partition on this node: its log, and what the metadata says that it is.
 
 use std::fmt;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock};
 
 use odraz_log::{Log, LogConfig, LogError, LogReader};
 use odraz_metadata::progress::{Event, Report};
 use odraz_metadata::{Image, MirrorState, PartitionId, PartitionRecord, Topic};
 use odraz_replica::config_sync::follows_source_retention;
-use odraz_replica::{CopyStatus, DelayedStarts, Postponed};
+use odraz_replica::{CopyStatus, DelayedStarts, Followers, Postponed};
 use odraz_settings::{Properties, TopicSettings};
 use odraz_wire::ApiError;
 use parking_lot::Mutex;
+use tokio::sync::Notify;
 
 use super::signal::Signal;
+use crate::data_dirs::LogDir;
 
 /// What holds for all partitions of a topic.
 #[derive(Debug, PartialEq)]
@@ -48,17 +50,22 @@ impl TopicRules {
     }
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, PartialEq)]
 pub struct Role {
     pub partition: Arc<PartitionRecord>,
     pub rules: Arc<TopicRules>,
     pub leads: bool,
+    pub min_isr: usize,
 }
 
 impl Role {
     /// Whether this replica fetches from a mirror's source.
     pub fn copies(&self) -> bool {
         self.leads && self.partition.mirror_state().is_some_and(MirrorState::is_copying)
+    }
+
+    pub fn is_under_min_isr(&self) -> bool {
+        self.partition.isr.len() < self.min_isr
     }
 
     pub fn takes_writes(&self) -> bool {
@@ -93,10 +100,17 @@ pub struct Counters {
     pub failed_writes: AtomicU64,
 }
 
+/// The role, and for a leader what it knows of its followers in this epoch.
+pub(super) struct Duty {
+    pub role: Arc<Role>,
+    pub followers: Option<Followers>,
+}
+
 pub struct Replica {
     pub id: PartitionId,
     pub topic: Arc<str>,
     pub incarnation: u64,
+    pub dir: Arc<LogDir>,
     /// Writes with this key keep their order.
     pub lane: usize,
     pub reader: LogReader,
@@ -109,14 +123,18 @@ pub struct Replica {
     pub counters: Counters,
     /// Held during I/O, so only worker threads take it. `None` once the log is closed.
     log: Mutex<Option<Log>>,
-    /// Changes only while `log` is held, so a write is judged by the role that it lands under.
-    role: Mutex<Arc<Role>>,
+    /// The role changes only while `log` is held, so a write is judged by the role that it lands under.
+    pub(super) duty: Mutex<Duty>,
+    /// Set when the disk under the log has failed.
+    pub disk_failure: OnceLock<String>,
     needs_flush: AtomicBool,
 }
 
 impl Replica {
-    pub fn new(log: Log, topic: &Topic, role: Role, lane: usize) -> Self {
+    pub fn new(log: Log, dir: Arc<LogDir>, topic: &Topic, role: Role, lane: usize) -> Self {
+        dir.replica_count.fetch_add(1, Ordering::Relaxed);
         let replica = Self {
+            dir,
             id: role.partition.id(),
             topic: topic.name().into(),
             incarnation: topic.record.incarnation,
@@ -129,7 +147,8 @@ impl Replica {
             sync_turn: tokio::sync::Mutex::default(),
             counters: Counters::default(),
             log: Mutex::new(Some(log)),
-            role: Mutex::new(Arc::new(role.clone())),
+            duty: Mutex::new(Duty { role: Arc::new(role.clone()), followers: None }),
+            disk_failure: OnceLock::new(),
             needs_flush: AtomicBool::new(false),
         };
         replica.assume(role);
@@ -137,7 +156,7 @@ impl Replica {
     }
 
     pub fn role(&self) -> Arc<Role> {
-        self.role.lock().clone()
+        self.duty.lock().role.clone()
     }
 
     /// Takes a new role. No write that was judged by the old one lands afterwards. Blocks.
@@ -149,11 +168,16 @@ impl Replica {
         if role.takes_writes() {
             log.assign_epoch(role.partition.leader_epoch.0);
         }
-        if !role.copies() {
+        if !role.copies() || !self.role().copies() {
             self.copy_status.lock().rest(log.offsets().end);
         }
-        commit(log, &role);
-        *self.role.lock() = Arc::new(role);
+        let mut duty = self.duty.lock();
+        let same_term =
+            duty.followers.take().filter(|_| duty.role.partition.leader_epoch == role.partition.leader_epoch);
+        let followers = role.leads.then(|| same_term.unwrap_or_else(|| Followers::new(log.offsets().end)));
+        *duty = Duty { role: Arc::new(role), followers };
+        drop(duty);
+        self.commit();
         self.signal.raise();
     }
 
@@ -166,12 +190,48 @@ impl Replica {
         let log = log.as_mut().ok_or(WriteError::Fenced)?;
         let (role, before) = (self.role(), log.offsets());
         let result = change(log, &role);
-        commit(log, &role);
+        if let Err(WriteError::Log(error)) = &result {
+            self.note_error(error);
+        }
         if log.offsets() != before {
+            self.commit();
             self.needs_flush.store(true, Ordering::Release);
             self.signal.raise();
         }
         result
+    }
+
+    fn note_error(&self, error: &LogError) {
+        const EIO: i32 = rustix::io::Errno::IO.raw_os_error();
+        let is_fatal = match error {
+            LogError::Io { source, .. } => {
+                source.raw_os_error() == Some(EIO) || source.kind() == std::io::ErrorKind::ReadOnlyFilesystem
+            }
+            other => matches!(other, LogError::Failed { .. }),
+        };
+        if is_fatal {
+            self.disk_failure.get_or_init(|| error.to_string());
+        }
+    }
+
+    /// Waits until `probe` gives something. It is asked again whenever the log, the role or a follower's start changes.
+    pub async fn wait_for<T>(&self, probe: impl Fn() -> Option<T>) -> T {
+        let mut wake: Option<Arc<Notify>> = None;
+        loop {
+            match (probe(), &wake) {
+                (Some(found), _) => return found,
+                (None, Some(wake)) => wake.notified().await,
+                (None, None) => self.signal.watch(wake.insert(Arc::default())),
+            }
+        }
+    }
+
+    /// Makes the records so far survive a power cut, usually with one system call. Blocks.
+    pub fn sync(&self) -> Result<(), WriteError> {
+        let end = self.reader.offsets().end;
+        let durable = self.reader.sync_data().inspect_err(|error| self.note_error(error))?;
+        // Recovery finds the records after a jump of the log's end only through a checkpoint.
+        if durable < end { self.flush() } else { Ok(()) }
     }
 
     /// What a client is told of a write that failed. A failing disk is also logged, less and less often.
@@ -191,7 +251,10 @@ impl Replica {
     pub fn flush(&self) -> Result<(), WriteError> {
         self.needs_flush.store(false, Ordering::Release);
         let Some(flush) = self.write(|log, _| Ok(log.begin_flush()))? else { return Ok(()) };
-        let flushed = flush.run().inspect_err(|_| self.needs_flush.store(true, Ordering::Release))?;
+        let flushed = flush.run().inspect_err(|error| {
+            self.note_error(error);
+            self.needs_flush.store(true, Ordering::Release);
+        })?;
         let garbage = self.write(|log, _| {
             log.finish_flush(flushed);
             Ok(log.take_garbage())
@@ -202,15 +265,12 @@ impl Replica {
     /// Takes the log away, so that every later write is fenced. Blocks.
     pub fn close(&self) -> Option<Log> {
         let log = self.log.lock().take();
+        self.dir.replica_count.fetch_sub(usize::from(log.is_some()), Ordering::Relaxed);
+        let mut duty = self.duty.lock();
+        *duty = Duty { role: Arc::new(Role { leads: false, ..Role::clone(&duty.role) }), followers: None };
+        drop(duty);
         self.signal.raise();
         log
-    }
-}
-
-/// Raises the high watermark to what the in-sync replicas hold.
-fn commit(log: &mut Log, role: &Role) {
-    if role.leads && role.partition.isr == [role.partition.leader] {
-        log.set_high_watermark(log.offsets().end);
     }
 }
 

@@ -19,6 +19,7 @@ pub async fn run_upkeep(node: Arc<Node>) {
     let mut failing = BTreeSet::<PartitionId>::new();
     for second in 1.. {
         tokio::time::sleep(FLUSH_INTERVAL).await;
+        check_disks(&node).await;
         let has_work = |replica: &&Arc<Replica>| {
             is_flush_due(replica, second) || !replica.delayed_starts.lock().is_empty()
         };
@@ -37,6 +38,16 @@ pub async fn run_upkeep(node: Arc<Node>) {
                 Err(_) => {}
             }
         }
+    }
+}
+
+async fn check_disks(node: &Arc<Node>) {
+    for replica in node.view().replicas.values() {
+        replica.disk_failure.get().inspect(|cause| node.data_dirs.fail(&replica.dir, cause));
+    }
+    let prober = node.clone();
+    if let Err(reason) = node.workers.aside(move || prober.data_dirs.probe()).await {
+        node.tasks.fail(reason);
     }
 }
 
@@ -59,14 +70,13 @@ fn tend(replica: &Replica, now_ms: i64) -> Result<(), WriteError> {
     replica.flush().and(followed)
 }
 
-/// Makes every log durable and closes it.
-pub async fn close_all(node: &Node) {
+/// Makes every log durable and closes it. Says whether that worked for all.
+pub async fn close_all(node: &Node) -> bool {
     let replicas = node.view().replicas.values().map(|replica| (replica.lane, replica.clone())).collect();
-    node.workers
-        .each_in_order(replicas, |replica: Arc<Replica>| {
-            if let Some(Err(error)) = replica.close().map(|mut log| log.flush()) {
-                error!("{replica}: {error}");
-            }
-        })
-        .await;
+    let close = |replica: Arc<Replica>| {
+        replica
+            .close()
+            .is_some_and(|mut log| log.flush().inspect_err(|error| error!("{replica}: {error}")).is_ok())
+    };
+    node.workers.each_in_order(replicas, close).await.into_iter().all(|is_durable| is_durable)
 }

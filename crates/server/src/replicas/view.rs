@@ -31,6 +31,11 @@ impl<'a> TopicRef<'a> {
 }
 
 impl View {
+    /// False until the node has joined its cluster and opened its logs.
+    pub fn is_ready(&self) -> bool {
+        self.image.version > 0
+    }
+
     pub fn topic(&self, topic: TopicRef<'_>) -> Result<&Arc<Topic>, ErrorCode> {
         match topic {
             TopicRef::Name(name) => self.image.topic(name).ok_or(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION),
@@ -45,6 +50,18 @@ impl View {
         index: i32,
         client_epoch: i32,
     ) -> Result<&Arc<Replica>, ErrorCode> {
+        Some(self.replica(topic, index, client_epoch)?)
+            .filter(|replica| replica.role().leads)
+            .ok_or(ErrorCode::NOT_LEADER_OR_FOLLOWER)
+    }
+
+    /// As [`Self::leader`], but a follower will do.
+    pub fn replica(
+        &self,
+        topic: TopicRef<'_>,
+        index: i32,
+        client_epoch: i32,
+    ) -> Result<&Arc<Replica>, ErrorCode> {
         let partition = self.topic(topic)?.partition(index).ok_or(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION)?;
         if self.offline.contains_key(&partition.id()) {
             return Err(ErrorCode::KAFKA_STORAGE_ERROR);
@@ -53,8 +70,7 @@ impl View {
         match client_epoch.cmp(&partition.leader_epoch.0) {
             Ordering::Less if client_epoch != -1 => Err(ErrorCode::FENCED_LEADER_EPOCH),
             Ordering::Greater => Err(ErrorCode::UNKNOWN_LEADER_EPOCH),
-            _ if replica.role().leads => Ok(replica),
-            _ => Err(ErrorCode::NOT_LEADER_OR_FOLLOWER),
+            _ => Ok(replica),
         }
     }
 

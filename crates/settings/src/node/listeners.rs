@@ -56,12 +56,6 @@ pub(super) fn parse(values: &Values) -> Result<Listeners, SettingsError> {
     }
     let (controllers, clients): (Vec<_>, Vec<_>) =
         all.into_iter().partition(|listener| is_controller(&listener.name, controller_names));
-    if clients.is_empty() {
-        return Err(SettingsError::invalid(
-            "listeners",
-            "none is for clients; add one such as PLAINTEXT://:9092",
-        ));
-    }
     Ok(Listeners { clients, controllers })
 }
 

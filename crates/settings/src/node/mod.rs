@@ -1,6 +1,7 @@
 //! The settings of a node, from a Kafka `server.properties` and the command line.
 
 mod cleaner;
+mod cluster;
 mod groups;
 mod keys;
 mod listeners;
@@ -10,6 +11,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 pub use cleaner::CleanerSettings;
+pub use cluster::ClusterSettings;
 pub use groups::GroupSettings;
 pub use keys::NODE_KEYS;
 pub(crate) use keys::kafka_broker_keys;
@@ -34,8 +36,13 @@ pub struct NodeSettings {
     pub notices: Vec<String>,
     pub node_id: i32,
     pub rack: Option<String>,
-    /// The listeners for clients; never empty.
+    /// The listeners for clients. Empty only on a node that is no broker.
     pub listeners: Vec<Listener>,
+    /// The listeners for the quorum. Empty unless this node is a listed voter.
+    pub controller_listeners: Vec<Listener>,
+    pub cluster: ClusterSettings,
+    /// Where the metadata log is, if not in the first of `log_dirs`.
+    pub metadata_log_dir: Option<PathBuf>,
     pub http: Option<Address>,
     /// Never empty.
     pub log_dirs: Vec<PathBuf>,
@@ -75,14 +82,21 @@ impl NodeSettings {
         check_topic_defaults(&raw)?;
         let node_id = node_id(&values)?;
         let listeners = listeners::parse(&values)?;
-        refusals::refuse_other_nodes(&values, node_id, &listeners.controllers)?;
+        let cluster = ClusterSettings::parse(&values, node_id, &listeners)?;
         let idle_ms = u64::try_from(values.get::<i64>("connections.max.idle.ms")?);
         Ok(Self {
             raw,
             notices,
             node_id,
             rack: values.optional("broker.rack")?,
-            listeners: listeners.clients,
+            listeners: if cluster.is_broker { listeners.clients } else { Vec::new() },
+            controller_listeners: if cluster.voters.iter().any(|(id, _)| *id == node_id) {
+                listeners.controllers
+            } else {
+                Vec::new()
+            },
+            cluster,
+            metadata_log_dir: folders(&values, "metadata.log.dir")?.into_iter().next(),
             http: http_address(values.text("http.listen"))?,
             log_dirs: log_dirs(&values)?,
             auto_create_topics: values.text("auto.create.topics.enable").eq_ignore_ascii_case("true"),
@@ -156,6 +170,12 @@ fn http_address(text: &str) -> Result<Option<Address>, SettingsError> {
 
 fn log_dirs(values: &Values) -> Result<Vec<PathBuf>, SettingsError> {
     let key = if values.is_set("log.dirs") { "log.dirs" } else { "log.dir" };
+    Some(folders(values, key)?)
+        .filter(|dirs| !dirs.is_empty())
+        .ok_or_else(|| SettingsError::invalid(key, "it is empty; name the data folder"))
+}
+
+fn folders(values: &Values, key: &str) -> Result<Vec<PathBuf>, SettingsError> {
     let text = values.text(key);
     // Each of these would put the data into a folder that nobody meant.
     if text.starts_with(['"', '\'', '~']) || text.contains(" #") || text.contains(char::REPLACEMENT_CHARACTER)
@@ -166,14 +186,10 @@ fn log_dirs(values: &Values) -> Result<Vec<PathBuf>, SettingsError> {
         ));
     }
     let dirs: Vec<PathBuf> = list_items(text).map(PathBuf::from).collect();
-    match dirs.len() {
-        0 => Err(SettingsError::invalid(key, "it is empty; name the data folder")),
-        1 => Ok(dirs),
-        _ => Err(SettingsError::unsupported(
-            key,
-            "several data folders are not supported yet; name one, without a comma",
-        )),
+    if dirs.iter().enumerate().any(|(position, dir)| dirs[..position].contains(dir)) {
+        return Err(SettingsError::invalid(key, "it names a folder twice"));
     }
+    Ok(dirs)
 }
 
 fn default_disk_threads() -> usize {

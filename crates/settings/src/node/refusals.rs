@@ -1,11 +1,7 @@
 //! Settings that a node cannot honour and must not ignore.
 
-use super::Listener;
-use crate::error::quoted;
-use crate::key::list_items;
 use crate::spelling::{is_tls_or_sasl, normalised};
-use crate::values::Values;
-use crate::{Address, Properties, SettingsError, parse_address_list};
+use crate::{Properties, SettingsError};
 
 const ACCESS_CONTROL_KEYS: &[&str] = &[
     "allow.everyone.if.no.acl.found",
@@ -37,51 +33,4 @@ pub(super) fn refuse_security(properties: &Properties) -> Result<(), SettingsErr
         }
     }
     Ok(())
-}
-
-/// Starting alone with the file of a larger cluster would found a second cluster.
-pub(super) fn refuse_other_nodes(
-    values: &Values,
-    node_id: i32,
-    controllers: &[Listener],
-) -> Result<(), SettingsError> {
-    const VOTERS: &str = "controller.quorum.voters";
-    const SERVERS: &str = "controller.quorum.bootstrap.servers";
-    let alone = |key: &str, fix: &str| {
-        Err(SettingsError::unsupported(
-            key,
-            format!("clusters of several nodes are not supported yet; {fix}"),
-        ))
-    };
-    let roles = values.text("process.roles").to_ascii_lowercase();
-    if roles.contains("broker") != roles.contains("controller") {
-        return alone("process.roles", "write broker,controller");
-    }
-    for voter in list_items(values.text(VOTERS)) {
-        let id = voter.split_once('@').filter(|(_, address)| address.parse::<Address>().is_ok());
-        match id.and_then(|(id, _)| id.trim().parse::<i32>().ok()) {
-            Some(id) if id == node_id => {}
-            Some(id) => {
-                return alone(VOTERS, &format!("it names node {id}, so list only this node ({node_id})"));
-            }
-            None => {
-                return Err(SettingsError::invalid(
-                    VOTERS,
-                    format!("{} is not a voter; write ID@HOST:PORT", quoted(voter)),
-                ));
-            }
-        }
-    }
-    if values.text(SERVERS).is_empty() {
-        return Ok(());
-    }
-    let own = controllers.iter().flat_map(|listener| listener.advertised.iter().chain([&listener.bind]));
-    match parse_address_list(values.text(SERVERS))
-        .map_err(|error| SettingsError::invalid(SERVERS, error))?
-        .as_slice()
-    {
-        // Host names cannot be compared without resolving them, so the port decides.
-        [server] if own.into_iter().any(|address| address.port == server.port) => Ok(()),
-        _ => alone(SERVERS, "list only this node's controller listener"),
-    }
 }

@@ -1,6 +1,7 @@
 //! ListConfigResources, DescribeLogDirs and DescribeProducers.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use odraz_metadata::Topic;
 use odraz_wire::ErrorCode;
@@ -12,6 +13,7 @@ use odraz_wire::mirror::MIRROR_RESOURCE_TYPE;
 use super::{BROKER_RESOURCE_TYPE, TOPIC_RESOURCE_TYPE};
 use crate::api::Call;
 use crate::api::metadata::absence;
+use crate::data_dirs::LogDir;
 use crate::replicas::{Replica, TopicRef, View};
 
 /// Broker loggers, client metrics and groups: Kafka has configs for them, and this cluster has none.
@@ -50,11 +52,12 @@ pub async fn log_dirs(call: &Call<'_>, request: DescribeLogDirsRequest) -> Descr
     let wanted: Option<BTreeSet<(&str, i32)>> = request.topics.as_ref().map(|topics| {
         topics.iter().flat_map(|topic| topic.partitions.iter().map(|index| (&*topic.topic, *index))).collect()
     });
-    let sizes = |topic: &Topic| {
+    let sizes = |topic: &Topic, dir: &Arc<LogDir>| {
         let partitions: Vec<_> = (view.replicas_of(topic))
             .filter(|replica| {
                 wanted.as_ref().is_none_or(|set| set.contains(&(topic.name(), replica.id.index)))
             })
+            .filter(|replica| Arc::ptr_eq(&replica.dir, dir))
             .map(|replica| DescribeLogDirsPartition {
                 partition_index: replica.id.index,
                 partition_size: replica.reader.size_bytes() as i64,
@@ -63,21 +66,24 @@ pub async fn log_dirs(call: &Call<'_>, request: DescribeLogDirsRequest) -> Descr
             .collect();
         (!partitions.is_empty()).then(|| DescribeLogDirsTopic { name: topic.name().to_owned(), partitions })
     };
-    let path = &call.node.data_dir.path;
-    let mut result = DescribeLogDirsResult {
-        log_dir: std::path::absolute(path).as_ref().unwrap_or(path).display().to_string(),
-        topics: view.image.topics_by_name().filter_map(|topic| sizes(topic)).collect(),
-        ..Default::default()
-    };
-    let (disk, path) = (call.node.env.disk.clone(), path.clone());
-    match call.node.workers.aside(move || disk.space(&path)).await {
-        Ok(space) => {
-            result.total_bytes = i64::try_from(space.total_bytes).unwrap_or(i64::MAX);
-            result.usable_bytes = i64::try_from(space.free_bytes).unwrap_or(i64::MAX);
+    let mut results = Vec::new();
+    for dir in &call.node.data_dirs.log_dirs {
+        let mut result = DescribeLogDirsResult {
+            log_dir: std::path::absolute(&dir.path).as_ref().unwrap_or(&dir.path).display().to_string(),
+            topics: view.image.topics_by_name().filter_map(|topic| sizes(topic, dir)).collect(),
+            ..Default::default()
+        };
+        let (disk, path) = (call.node.env.disk.clone(), dir.path.clone());
+        match call.node.workers.aside(move || disk.space(&path)).await {
+            Ok(space) if dir.failure().is_none() => {
+                result.total_bytes = i64::try_from(space.total_bytes).unwrap_or(i64::MAX);
+                result.usable_bytes = i64::try_from(space.free_bytes).unwrap_or(i64::MAX);
+            }
+            _ => result.error_code = ErrorCode::KAFKA_STORAGE_ERROR,
         }
-        Err(_) => result.error_code = ErrorCode::KAFKA_STORAGE_ERROR,
+        results.push(result);
     }
-    DescribeLogDirsResponse { results: vec![result], ..Default::default() }
+    DescribeLogDirsResponse { results, ..Default::default() }
 }
 
 pub async fn producers(call: &Call<'_>, request: DescribeProducersRequest) -> DescribeProducersResponse {

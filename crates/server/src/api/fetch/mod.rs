@@ -1,5 +1,6 @@
 //! Fetch: long polls, at both isolation levels, with or without a session.
 
+mod asker;
 mod session;
 mod sessions;
 
@@ -16,11 +17,14 @@ use super::metadata::reachable_brokers;
 use super::{Answer, Call};
 use crate::net::Stored;
 use crate::replicas::{Replica, View};
+use asker::Asker;
 use session::{Entry, Finding, Session};
 pub use sessions::FetchSessions;
 
 pub const READ_COMMITTED: i8 = 1;
 const FIRST_VERSION_WITH_IDS: i16 = 13;
+/// How long a new high watermark waits for records to travel with, before it goes to a follower alone.
+const FOLLOWER_NEWS_DELAY: Duration = Duration::from_millis(5);
 
 pub fn read_limit(isolation_level: i8) -> ReadLimit {
     if isolation_level == READ_COMMITTED { ReadLimit::LastStable } else { ReadLimit::HighWatermark }
@@ -44,15 +48,16 @@ pub async fn handle(call: &Call<'_>, mut request: FetchRequest) -> Answer<FetchR
         };
     let wait =
         Duration::from_millis(request.max_wait_ms.max(0) as u64).min(node.settings.connections_max_idle);
-    let deadline = Instant::now() + wait;
-    let limit = read_limit(request.isolation_level);
+    let mut deadline = Instant::now() + wait;
+    let asker = Asker::new(call, &request);
+    let limit = asker.limit;
     let max_bytes = request.max_bytes.min(node.settings.fetch_max_bytes).max(0) as usize;
     let min_bytes = max_bytes.min(request.min_bytes.max(0) as usize);
     let mut session = shared.lock().await;
     let mut is_due = wait.is_zero() || min_bytes == 0 || session.is_empty();
     loop {
         let view = node.view();
-        let mut findings = session.survey(&view, limit);
+        let mut findings = session.survey(&view, &asker);
         let reads: Vec<Read> =
             findings.iter().enumerate().filter_map(|(slot, found)| Read::of(slot, found, &session)).collect();
         let results = if reads.iter().all(|read| read.hot) {
@@ -67,10 +72,16 @@ pub async fn handle(call: &Call<'_>, mut request: FetchRequest) -> Answer<FetchR
             }
             findings[slot].1 = finding;
         }
-        let is_urgent =
-            findings.iter().any(|(_, finding)| matches!(finding, Finding::Error(_) | Finding::Diverged(..)));
+        let is_urgent = findings.iter().any(|(_, finding)| {
+            matches!(finding, Finding::Error(_) | Finding::Diverged(..) | Finding::Redirect(..))
+        });
         if is_due || is_urgent || size_bytes >= min_bytes {
             return respond(call, &view, &mut session, findings, limit);
+        }
+        if asker.follower.is_some()
+            && findings.iter().any(|(position, finding)| session.entry(*position).is_news(finding))
+        {
+            deadline = deadline.min(Instant::now() + FOLLOWER_NEWS_DELAY);
         }
         is_due = timeout_at(deadline, session.wake.notified()).await.is_err();
     }
@@ -181,6 +192,9 @@ fn partition_data(
     };
     match finding {
         Finding::Idle(offsets) => with_offsets(offsets),
+        Finding::Redirect(offsets, preferred_read_replica) => {
+            PartitionData { preferred_read_replica, ..with_offsets(offsets) }
+        }
         Finding::Readable(replica) => with_offsets(replica.reader.offsets()),
         Finding::Diverged(offsets, diverging_epoch) => {
             PartitionData { diverging_epoch, ..with_offsets(offsets) }

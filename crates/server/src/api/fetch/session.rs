@@ -3,11 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use odraz_log::{Fetched, Offsets, ReadLimit};
+use odraz_log::{Fetched, Offsets};
 use odraz_wire::messages::fetch::{EpochEndOffset, FetchPartition, FetchTopic, ForgottenTopic};
 use odraz_wire::{ErrorCode, Uuid};
 use tokio::sync::Notify;
 
+use super::asker::Asker;
 use crate::api::offset_for_leader_epoch::epoch_end;
 use crate::replicas::{Replica, TopicRef, View};
 
@@ -35,6 +36,8 @@ pub struct Entry {
     replica: Option<Arc<Replica>>,
     /// The outcome of looking the replica up. `None` until that is done.
     access: Option<ErrorCode>,
+    /// Whether a follower's position has been passed on since it last changed.
+    is_acknowledged: bool,
     /// High watermark, last stable offset and log start.
     told: Option<(i64, i64, i64)>,
 }
@@ -46,6 +49,8 @@ pub enum Finding {
     /// With whether they are in the page cache.
     Batches(Fetched, bool),
     Diverged(Offsets, EpochEndOffset),
+    /// To this follower, in the consumer's rack.
+    Redirect(Offsets, i32),
     Error(ErrorCode),
 }
 
@@ -80,7 +85,7 @@ impl Session {
                         entry
                             .access
                             .take_if(|_| entry.wanted.current_leader_epoch != wanted.current_leader_epoch);
-                        entry.wanted = wanted;
+                        (entry.wanted, entry.is_acknowledged) = (wanted, false);
                     }
                     None => {
                         let (topic, by_id) = (topic.clone(), self.by_id);
@@ -91,6 +96,7 @@ impl Session {
                             wanted,
                             replica: None,
                             access: None,
+                            is_acknowledged: false,
                             told: None,
                         });
                     }
@@ -111,7 +117,7 @@ impl Session {
     }
 
     /// What there is to say, by position, in the order in which to read. Partitions with no news are left out.
-    pub fn survey(&mut self, view: &Arc<View>, limit: ReadLimit) -> Vec<(usize, Finding)> {
+    pub fn survey(&mut self, view: &Arc<View>, asker: &Asker<'_>) -> Vec<(usize, Finding)> {
         if self.resolved_in.as_ptr() != Arc::as_ptr(view) {
             self.resolved_in = Arc::downgrade(view);
             self.entries.iter_mut().for_each(|entry| entry.access = None);
@@ -120,7 +126,7 @@ impl Session {
         let mut findings = Vec::new();
         for position in (first..self.entries.len()).chain(0..first) {
             let entry = &mut self.entries[position];
-            match entry.examine(view, &self.wake, limit) {
+            match entry.examine(view, &self.wake, asker) {
                 Finding::Idle(offsets) if entry.told == Some(told(offsets)) => {}
                 finding => findings.push((position, finding)),
             }
@@ -138,7 +144,7 @@ impl Session {
                 self.first_position = position + 1;
                 Some(told(fetched.offsets))
             }
-            Finding::Readable(_) | Finding::Diverged(..) | Finding::Error(_) => None,
+            Finding::Readable(_) | Finding::Diverged(..) | Finding::Redirect(..) | Finding::Error(_) => None,
         };
         Some(entry)
     }
@@ -157,8 +163,12 @@ impl Entry {
         TopicRef::new(self.by_id, &self.topic, self.topic_id)
     }
 
-    fn resolve(&mut self, view: &View, wake: &Arc<Notify>) -> ErrorCode {
-        match view.leader(self.topic_ref(), self.wanted.partition, self.wanted.current_leader_epoch) {
+    pub fn is_news(&self, finding: &Finding) -> bool {
+        matches!(finding, Finding::Idle(offsets) if self.told != Some(told(*offsets)))
+    }
+
+    fn resolve(&mut self, view: &View, wake: &Arc<Notify>, asker: &Asker<'_>) -> ErrorCode {
+        match asker.replica(view, self.topic_ref(), &self.wanted) {
             Ok(replica) if self.replica.as_ref().is_some_and(|known| Arc::ptr_eq(known, replica)) => {}
             Ok(replica) => {
                 replica.signal.watch(wake);
@@ -169,29 +179,38 @@ impl Entry {
         ErrorCode::NONE
     }
 
-    fn examine(&mut self, view: &View, wake: &Arc<Notify>, limit: ReadLimit) -> Finding {
-        let access = self.access.unwrap_or_else(|| self.resolve(view, wake));
+    fn examine(&mut self, view: &View, wake: &Arc<Notify>, asker: &Asker<'_>) -> Finding {
+        let access = self.access.unwrap_or_else(|| self.resolve(view, wake, asker));
         self.access = Some(access);
         let Some(replica) = self.replica.as_ref().filter(|_| !access.is_error()) else {
             return Finding::Error(access);
         };
         let (offsets, FetchPartition { fetch_offset, last_fetched_epoch, .. }) =
             (replica.reader.offsets(), &self.wanted);
+        // Only the leader can tell a consumer that its offset does not exist.
+        let misfit = |finding| {
+            if replica.role().leads { finding } else { Finding::Error(ErrorCode::NOT_LEADER_OR_FOLLOWER) }
+        };
         if *last_fetched_epoch >= 0 && *fetch_offset >= offsets.start {
             match epoch_end(replica, *last_fetched_epoch) {
-                None => return Finding::Error(ErrorCode::OFFSET_OUT_OF_RANGE),
+                None => return misfit(Finding::Error(ErrorCode::OFFSET_OUT_OF_RANGE)),
                 Some((epoch, end_offset)) if epoch < *last_fetched_epoch || end_offset < *fetch_offset => {
-                    return Finding::Diverged(offsets, EpochEndOffset { epoch, end_offset });
+                    return misfit(Finding::Diverged(offsets, EpochEndOffset { epoch, end_offset }));
                 }
                 Some(_) => {}
             }
         }
-        if !(offsets.start..=offsets.end).contains(fetch_offset) {
-            Finding::Error(ErrorCode::OFFSET_OUT_OF_RANGE)
-        } else if *fetch_offset < offsets.limit(limit) {
-            Finding::Readable(replica.clone())
-        } else {
-            Finding::Idle(offsets)
+        if !(offsets.start..=offsets.end).contains(fetch_offset) || asker.has_overshot(replica, &self.wanted)
+        {
+            return misfit(Finding::Error(ErrorCode::OFFSET_OUT_OF_RANGE));
+        }
+        if !std::mem::replace(&mut self.is_acknowledged, true) {
+            asker.acknowledge(view, replica, &self.wanted);
+        }
+        match asker.nearer_replica(view, replica, *fetch_offset) {
+            Some(follower) => Finding::Redirect(offsets, follower),
+            None if *fetch_offset < offsets.limit(asker.limit) => Finding::Readable(replica.clone()),
+            None => Finding::Idle(offsets),
         }
     }
 }

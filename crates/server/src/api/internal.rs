@@ -1,0 +1,24 @@
+//! The calls that only other nodes of the cluster make.
+
+use super::Call;
+use crate::cluster::rpc::*;
+
+pub async fn quorum_message(call: &Call<'_>, request: QuorumMessage) -> QuorumReply {
+    match call.node.metadata.quorum.handle(request.message).await {
+        Ok(message) => QuorumReply { error_message: None, message },
+        Err(error) => QuorumReply { error_message: Some(error.to_string()), ..Default::default() },
+    }
+}
+
+pub async fn heartbeat(call: &Call<'_>, request: NodeHeartbeat) -> Acknowledged {
+    call.node.liveness.hear(&request);
+    Acknowledged {}
+}
+
+pub async fn mirror_state(call: &Call<'_>, request: ReadNodeMirrorState) -> NodeMirrorState {
+    crate::mirror::own_state(call.node, &request).await
+}
+
+pub async fn log_bounds(call: &Call<'_>, request: ReadLogBounds) -> LogBoundsList {
+    LogBoundsList { partitions: crate::mirror::own_log_bounds(&call.node.view(), &request) }
+}

@@ -1,0 +1,48 @@
+//! The fetchers of one origin: as many as the assigned partitions need.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use tokio::sync::watch;
+
+use super::fetcher::{Assignment, Assignments, run_fetcher};
+use super::origin::Origin;
+use crate::node::{Node, TaskGuard};
+
+pub struct Fetchers {
+    origin: Origin,
+    per_broker: usize,
+    /// By broker and fetcher number.
+    running: BTreeMap<(i32, usize), (watch::Sender<Assignments>, TaskGuard)>,
+}
+
+impl Fetchers {
+    pub fn new(origin: Origin, per_broker: usize) -> Self {
+        Self { origin, per_broker: per_broker.max(1), running: BTreeMap::new() }
+    }
+
+    /// Makes these the only partitions that are fetched, each from the broker that comes with it.
+    pub fn assign(&mut self, node: &Arc<Node>, assignments: impl Iterator<Item = (i32, Assignment)>) {
+        let mut planned = BTreeMap::<(i32, usize), Assignments>::new();
+        for (broker, assignment) in assignments {
+            let number = assignment.replica.lane % self.per_broker;
+            planned.entry((broker, number)).or_default().insert(assignment.replica.id, assignment);
+        }
+        self.running.retain(|key, _| planned.contains_key(key));
+        for ((broker, number), assignments) in planned {
+            let (sender, _) = self.running.entry((broker, number)).or_insert_with(|| {
+                let (sender, updates) = watch::channel(Assignments::new());
+                (
+                    sender,
+                    node.tasks.spawn_vital(
+                        "fetcher",
+                        run_fetcher(node.clone(), self.origin.clone(), broker, updates),
+                    ),
+                )
+            });
+            if *sender.borrow() != assignments {
+                sender.send_replace(assignments);
+            }
+        }
+    }
+}

@@ -1,0 +1,70 @@
+//! Finds or makes a partition's folder, and opens its log.
+
+use odraz_log::Log;
+use odraz_metadata::Topic;
+use tracing::{error, info, warn};
+
+use super::{Replica, Role, WriteError};
+use crate::node::Node;
+
+pub struct Opened {
+    pub replica: Replica,
+    /// The folder was gone or had lost synced bytes, so it may lack committed records.
+    pub is_incomplete: bool,
+}
+
+/// `is_old` says that the partition existed before this start of the node. Blocks.
+pub fn open(node: &Node, topic: &Topic, role: Role, lane: usize, is_old: bool) -> Result<Opened, String> {
+    let (dirs, index) = (&node.data_dirs, role.partition.index);
+    let offline = |why: &dyn std::fmt::Display| format!("{}-{index} is offline: {why}", topic.name());
+    let found = dirs.locate(topic.name(), index);
+    // The only copy may be on the failed disk. An empty log must not take its place.
+    let may_create = !is_old || role.partition.replicas.len() > 1;
+    let failure = dirs.log_dirs.iter().find_map(|dir| dir.failure());
+    let dir = found.or_else(|| dirs.emptiest().filter(|_| may_create || failure.is_none()));
+    let dir = dir.ok_or_else(|| offline(&failure.cloned().unwrap_or_default()))?;
+    let path = dir.partition_dir(topic.name(), index);
+    let log = Log::open(
+        node.env.disk.clone(),
+        &path,
+        topic.record.id.0,
+        role.rules.log_config(),
+        node.env.wall_ms(),
+    );
+    let log = log.map_err(|error| offline(&WriteError::Log(error)))?;
+    let recovery = log.recovery();
+    let replica = Replica::new(log, dir.clone(), topic, role, lane);
+    if recovery.truncated_bytes > 0 {
+        warn!("{replica}: cut {} bytes of a torn write from the end of the log", recovery.truncated_bytes);
+    }
+    if recovery.lost_bytes > 0 {
+        error!("{replica}: the log has lost {} bytes that were synced; check the disk", recovery.lost_bytes);
+    }
+    if recovery.rebuilt_indexes > 0 || recovery.rebuilt_checkpoint {
+        info!("{replica}: rebuilt missing or damaged indexes from the log");
+    }
+    let is_incomplete =
+        is_old && (found.is_none() || recovery.lost_bytes > 0 || recovery.truncated_bytes > 0);
+    Ok(Opened { replica, is_incomplete })
+}
+
+/// Removes the folders of partitions that were moved to other brokers while this one was away. Blocks.
+pub fn remove_moved(node: &Node, image: &odraz_metadata::Image) {
+    let disk = &*node.env.disk;
+    for dir in node.data_dirs.working() {
+        for name in disk.list(&dir.path).unwrap_or_default() {
+            let known = name
+                .rsplit_once('-')
+                .and_then(|(topic, index)| image.topic(topic)?.partition(index.parse().ok()?));
+            let Some(moved) = known.filter(|partition| !partition.replicas.contains(&node.id())) else {
+                continue;
+            };
+            let path = dir.path.join(&name);
+            if odraz_log::stored_topic_id(disk, &path).is_ok_and(|id| id == Some(moved.topic_id.0))
+                && let Err(error) = disk.remove_dir_all(&path)
+            {
+                warn!("cannot remove {}, which has moved to other brokers: {error}", path.display());
+            }
+        }
+    }
+}
