@@ -137,13 +137,13 @@ fn flipped_bit_is_never_served_but_reported_and_fetched_again() -> Outcome {
 }
 
 /// An 8 MiB file system over a node's data folder. It is mounted in a namespace that ends with this value.
-struct SmallDisk {
+pub struct SmallDisk {
     holder: Process,
     mount_point: PathBuf,
 }
 
 impl SmallDisk {
-    fn mount(mount_point: PathBuf) -> Outcome<SmallDisk> {
+    pub fn mount(mount_point: PathBuf) -> Outcome<SmallDisk> {
         const SCRIPT: &str =
             r#"mount -t tmpfs -o size=8m tmpfs "$0" && echo is-mounted && exec sleep infinity"#;
         fs::create_dir_all(&mount_point)?;
@@ -154,7 +154,7 @@ impl SmallDisk {
         Ok(SmallDisk { holder, mount_point })
     }
 
-    fn start(&self, node: &mut OdrazNode) {
+    pub fn start(&self, node: &mut OdrazNode) {
         let (serve, mut command) = (node.serve_command(), Command::new("nsenter"));
         command.args([
             "--user",
@@ -168,12 +168,12 @@ impl SmallDisk {
         node.wait_until_ready();
     }
 
-    fn ballast_path(&self) -> PathBuf {
+    pub fn ballast_path(&self) -> PathBuf {
         format!("/proc/{}/root{}/ballast", self.holder.pid(), self.mount_point.display()).into()
     }
 
     /// Takes all free space but `spared_bytes`.
-    fn fill(&self, spared_bytes: u64) -> Outcome {
+    pub fn fill(&self, spared_bytes: u64) -> Outcome {
         let mut ballast = File::options().create(true).append(true).open(self.ballast_path())?;
         while ballast.write_all(&[1; 4096]).is_ok() {}
         Ok(ballast.set_len(ballast.metadata()?.len() - spared_bytes)?)

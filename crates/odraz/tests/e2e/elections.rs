@@ -12,7 +12,7 @@ for_releases!(copy_stays_exact_while_brokers_come_and_go: V4_4; V2_1, V2_8, V3_9
 for_releases!(unclean_election_fails_the_copy_with_its_records_intact: V4_4; V2_1, V2_8, V3_9);
 
 /// Three running brokers, which tests take in turns.
-fn three_brokers(release: Release) -> MutexGuard<'static, Option<KafkaCluster>> {
+pub fn three_brokers(release: Release) -> MutexGuard<'static, Option<KafkaCluster>> {
     static CLUSTER: Mutex<Option<KafkaCluster>> = Mutex::new(None);
     let mut cluster = CLUSTER.lock().unwrap_or_else(|poisoned| {
         CLUSTER.clear_poison();
