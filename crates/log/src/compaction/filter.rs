@@ -36,7 +36,7 @@ pub(super) struct Filter {
     last_batches: BTreeMap<i64, LastBatch>,
     /// The producers whose next marker is needed, as their transaction has left a trace.
     pub awaiting_marker: BTreeSet<i64>,
-    /// Set once records with unknown keys have been passed, which any later tombstone may be hiding.
+    /// Also set once records with unknown keys have been passed, which any later tombstone may be hiding.
     keeps_tombstones: bool,
     keeps_markers: bool,
 }
@@ -65,8 +65,8 @@ impl Filter {
             aborted,
             last_batches: last_batches.collect(),
             awaiting_marker: BTreeSet::new(),
-            keeps_tombstones: false,
-            keeps_markers: false,
+            keeps_tombstones: policy.keeps_tombstones_and_markers,
+            keeps_markers: policy.keeps_tombstones_and_markers,
         }
     }
 

@@ -15,6 +15,8 @@ pub struct CompactionPolicy {
     pub min_lag_ms: i64,
     pub max_lag_ms: i64,
     pub delete_retention_ms: i64,
+    /// Tombstones and transaction markers stay, however old.
+    pub keeps_tombstones_and_markers: bool,
     /// The ceiling for the map of keys. More keys take more passes.
     pub key_map_bytes: usize,
     /// A batch that is larger, stored or decompressed, is kept whole.
@@ -28,6 +30,7 @@ impl Default for CompactionPolicy {
             min_lag_ms: 0,
             max_lag_ms: i64::MAX,
             delete_retention_ms: 24 * 60 * 60 * 1000,
+            keeps_tombstones_and_markers: false,
             key_map_bytes: 128 << 20,
             max_batch_bytes: 64 << 20,
         }

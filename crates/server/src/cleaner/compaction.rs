@@ -31,12 +31,14 @@ pub(super) async fn compact_logs(node: Arc<Node>) {
 
 /// `None` if the replica is not to be compacted now.
 fn policy(node: &Node, role: &Role) -> Option<CompactionPolicy> {
-    let settings = &role.rules.settings;
+    let (settings, partition) = (&role.rules.settings, &role.partition);
     (settings.compact && !is_stopping(role)).then(|| CompactionPolicy {
         min_dirty_ratio: settings.min_cleanable_dirty_ratio,
         min_lag_ms: settings.min_compaction_lag_ms,
         max_lag_ms: settings.max_compaction_lag_ms.max(1),
         delete_retention_ms: settings.delete_retention_ms,
+        // A replica that missed them would keep deleted keys, and misjudge its open transactions.
+        keeps_tombstones_and_markers: partition.replicas.iter().any(|id| !partition.isr.contains(id)),
         key_map_bytes: node.settings.cleaner.dedupe_buffer_bytes,
         ..CompactionPolicy::default()
     })
