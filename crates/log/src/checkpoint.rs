@@ -18,7 +18,7 @@ use crate::index::Digest;
 use crate::producers::Producers;
 use crate::segment::Summary;
 
-const VERSION: i32 = 2;
+const VERSION: i32 = 1;
 const PADDING_BYTES: usize = 1024;
 
 pub(crate) struct SavedSegment {
@@ -89,12 +89,6 @@ fn load_copy(disk: &dyn Disk, path: &Path) -> Result<Option<(u64, Checkpoint)>> 
     let Some(mut body) = intact_body(&bytes) else { return Ok(None) };
     match i32::take(&mut body) {
         Some(VERSION) => Ok(u64::take(&mut body).zip(Checkpoint::take(&mut body))),
-        Some(1) => {
-            // It ends before the fields about compaction.
-            let body = [body, &0i64.encode(), &Swaps::default().encode()].concat();
-            let body = &mut &body[..];
-            Ok(u64::take(body).zip(Checkpoint::take(body)))
-        }
         Some(version) if version > VERSION => Err(LogError::NewerFormat { path: path.to_owned(), version }),
         _ => Ok(None),
     }

@@ -44,7 +44,7 @@ pub use error::{Damage, LogError};
 pub use flush::{Flush, Flushed, Garbage};
 pub use identity::stored_topic_id;
 pub use log::{Log, LogConfig};
-pub use producers::{OpenTransaction, ProducerBatch, ProducerState};
+pub use producers::{Commit, OpenTransaction, ProducerBatch, ProducerState, TransactionHistory};
 pub use read::{AbortedTransaction, Fetched, FileRange, ReadRequest};
 pub use reader::{LogReader, Offsets, ReadLimit, SegmentInfo};
 pub use recovery::Recovery;

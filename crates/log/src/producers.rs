@@ -30,8 +30,51 @@ pub struct ProducerState {
     pub coordinator_epoch: i32,
     /// Where the open transaction begins.
     pub transaction_first_offset: Option<i64>,
+    pub history: TransactionHistory,
 }
-stored_fields!(ProducerState: epoch, batches, last_timestamp, coordinator_epoch, transaction_first_offset);
+stored_fields!(ProducerState: epoch, batches, last_timestamp, coordinator_epoch, transaction_first_offset, history);
+
+/// What it takes to match a producer's transactions with those in other partitions.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct TransactionHistory {
+    /// The time of the open transaction's first batch, which is the producer's to choose.
+    pub first_batch_ms: Option<i64>,
+    /// By the broker's clock.
+    pub last_marker_ms: Option<i64>,
+    /// The last one that made records visible.
+    pub last_commit: Option<Commit>,
+}
+stored_fields!(TransactionHistory: first_batch_ms, last_marker_ms, last_commit);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Commit {
+    /// That of the records.
+    pub epoch: i16,
+    /// Higher than `epoch` if each transaction has an epoch of its own.
+    pub marker_epoch: i16,
+    pub first_offset: i64,
+    pub marker_offset: i64,
+    /// The later of its first batch and the marker before that.
+    pub began_ms: i64,
+    pub last_batch_ms: i64,
+    pub marker_ms: i64,
+}
+stored_fields!(Commit: epoch, marker_epoch, first_offset, marker_offset, began_ms, last_batch_ms, marker_ms);
+
+impl ProducerState {
+    /// What a commit marker would make of the open transaction.
+    fn commit(&self, marker: &BatchHeader) -> Option<Commit> {
+        Some(Commit {
+            epoch: self.epoch,
+            marker_epoch: marker.producer_epoch,
+            first_offset: self.transaction_first_offset?,
+            marker_offset: marker.last_offset(),
+            began_ms: self.history.first_batch_ms.max(self.history.last_marker_ms).unwrap_or(-1),
+            last_batch_ms: self.last_timestamp,
+            marker_ms: marker.max_timestamp,
+        })
+    }
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct OpenTransaction {
@@ -93,6 +136,7 @@ impl Producers {
             last_timestamp: -1,
             coordinator_epoch: -1,
             transaction_first_offset: None,
+            history: TransactionHistory::default(),
         });
         if state.epoch != header.producer_epoch {
             state.epoch = header.producer_epoch;
@@ -116,12 +160,20 @@ impl Producers {
         });
         if header.is_transactional() && state.transaction_first_offset.is_none() {
             state.transaction_first_offset = Some(header.base_offset);
+            state.history.first_batch_ms = Some(header.max_timestamp);
             self.open.insert(header.base_offset, header.producer_id);
         }
     }
 
     fn apply_marker(&mut self, header: &BatchHeader, marker: Control) -> Ended {
+        let committer = self.by_id.get(&header.producer_id).filter(|_| marker.kind == ControlType::Commit);
+        let commit = committer.and_then(|state| state.commit(header));
         let state = self.touch(header);
+        state.history = TransactionHistory {
+            first_batch_ms: None,
+            last_marker_ms: Some(header.max_timestamp),
+            last_commit: commit.or(state.history.last_commit),
+        };
         state.coordinator_epoch = marker.coordinator_epoch;
         let Some(first_offset) = state.transaction_first_offset.take() else { return Ended::default() };
         self.open.remove(&first_offset);

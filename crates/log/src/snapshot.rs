@@ -1,10 +1,11 @@
 //! Kafka's producer snapshot. Each segment has one, of the state at its base offset. It is where a
-//! replay begins, and it keeps only the last batch of each producer.
+//! replay begins, and it keeps only the last batch of each producer. The producers' transaction
+//! histories follow Kafka's entries, where Kafka's tools do not look.
 
 use crate::codec::{Stored, stored_fields};
 use crate::error::Result;
 use crate::folder::{Folder, SNAPSHOT};
-use crate::producers::{ProducerBatch, ProducerState, Producers};
+use crate::producers::{ProducerBatch, ProducerState, Producers, TransactionHistory};
 
 const VERSION: i16 = 1;
 
@@ -35,7 +36,7 @@ impl Entry {
         }
     }
 
-    fn into_state(self) -> (i64, ProducerState) {
+    fn into_state(self, history: TransactionHistory) -> (i64, ProducerState) {
         let last = (self.last_offset >= 0).then(|| ProducerBatch {
             first_sequence: self.last_sequence.wrapping_sub(self.offset_delta) & i32::MAX,
             last_sequence: self.last_sequence,
@@ -49,6 +50,7 @@ impl Entry {
             last_timestamp: self.timestamp,
             coordinator_epoch: self.coordinator_epoch,
             transaction_first_offset: Some(self.transaction_first_offset).filter(|offset| *offset >= 0),
+            history,
         };
         (self.producer_id, state)
     }
@@ -56,7 +58,8 @@ impl Entry {
 
 pub(crate) fn encode(producers: &Producers) -> Vec<u8> {
     let entries: Vec<_> = producers.by_id.iter().map(|(id, state)| Entry::new(*id, state)).collect();
-    let body = entries.encode();
+    let histories: Vec<_> = producers.by_id.values().map(|state| state.history).collect();
+    let body = [entries.encode(), histories.encode()].concat();
     [VERSION.encode(), crc32c::crc32c(&body).encode(), body].concat()
 }
 
@@ -69,5 +72,8 @@ pub(crate) fn decode(mut bytes: &[u8], base: i64) -> Option<Producers> {
     if i16::take(&mut bytes)? != VERSION || u32::take(&mut bytes)? != crc32c::crc32c(bytes) {
         return None;
     }
-    Some(Producers::at(base, Vec::<Entry>::take(&mut bytes)?.into_iter().map(Entry::into_state).collect()))
+    let entries = Vec::<Entry>::take(&mut bytes)?;
+    let mut histories = Vec::<TransactionHistory>::take(&mut bytes).unwrap_or_default().into_iter();
+    let states = entries.into_iter().map(|entry| entry.into_state(histories.next().unwrap_or_default()));
+    Some(Producers::at(base, states.collect()))
 }

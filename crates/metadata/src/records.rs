@@ -5,7 +5,7 @@
 use std::fmt;
 
 use odraz_settings::{Properties, is_secret};
-use odraz_wire::mirror::{AbortedTransaction, ClampedOffset, OffsetRange};
+use odraz_wire::mirror::{ClampedOffset, OffsetRange, TransactionsAtEnd};
 use odraz_wire::prelude::*;
 use odraz_wire::{DecodeError, Decoder, Encoder, Wire, wire_enum};
 
@@ -170,7 +170,7 @@ wire_struct! {
         /// The source's end as of the last contact, and when that was.
         source_end: i64 = -1,
         source_seen_at_ms: i64 = -1,
-        aborted: Vec<AbortedTransaction>,
+        transactions: TransactionsAtEnd,
     }
 }
 

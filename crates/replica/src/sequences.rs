@@ -99,6 +99,7 @@ mod tests {
             timestamp: 0,
         };
         let known = ProducerState {
+            history: Default::default(),
             epoch: 1,
             batches: vec![last],
             last_timestamp: 0,

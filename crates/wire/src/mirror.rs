@@ -324,6 +324,9 @@ wire_struct! {
         error_code: ErrorCode,
         error_message: Option<String>,
         topics: Vec<ReportedTopic>,
+        torn: Vec<TornTransaction>,
+        /// Some partition's transactions are not all known, so more may be torn.
+        torn_is_incomplete: bool,
     }
 }
 
@@ -347,16 +350,69 @@ wire_struct! {
         /// The source's end as of the last contact, and when that was.
         source_offset: i64 = -1,
         source_seen_at_ms: i64 = -1,
-        aborted: Vec<AbortedTransaction>,
+        transactions: TransactionsAtEnd,
     }
 }
 
 wire_struct! {
-    /// Also stored in the metadata.
+    /// The transactions at the end of a partition's copy. Also stored in the metadata.
+    pub struct TransactionsAtEnd {
+        aborted: Vec<AbortedTransaction>,
+        /// How many more were aborted than are listed.
+        unlisted_aborts: i32,
+        /// The last commit of each producer, the newest first.
+        commits: Vec<LastCommit>,
+        /// The time of the newest commit that is not listed, or -1.
+        unlisted_commit_ms: i64 = -1,
+    }
+}
+
+wire_struct! {
     pub struct AbortedTransaction {
         producer_id: i64,
         producer_epoch: i16,
         first_offset: i64,
+        last_offset: i64,
+        /// As the producer set it.
+        first_batch_ms: i64 = -1,
+        /// When the producer's previous transaction in this partition ended, by the source's clock.
+        previous_marker_ms: i64 = -1,
+    }
+}
+
+wire_struct! {
+    pub struct LastCommit {
+        producer_id: i64,
+        /// That of the records.
+        producer_epoch: i16,
+        marker_epoch: i16,
+        first_offset: i64,
+        marker_offset: i64,
+        /// The later of its first batch and the marker before that.
+        began_ms: i64,
+        last_batch_ms: i64,
+        marker_ms: i64,
+    }
+}
+
+wire_struct! {
+    /// A producer whose transaction was aborted on some partitions, and may have been committed on others.
+    pub struct TornTransaction {
+        producer_id: i64,
+        aborted: Vec<TornPart>,
+        /// The producer's last commit in each. The torn transaction is that one or an earlier one.
+        committed: Vec<TornPart>,
+    }
+}
+
+wire_struct! {
+    pub struct TornPart {
+        topic_name: String,
+        partition_index: i32,
+        producer_epoch: i16,
+        first_offset: i64,
+        /// That of the last aborted record, or of the commit marker.
+        last_offset: i64,
     }
 }
 

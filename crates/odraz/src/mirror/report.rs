@@ -2,7 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use odraz_wire::mirror::{ReadFailoverReportRequest, ReportedPartition, ReportedTopic};
+use odraz_wire::mirror::{
+    ReadFailoverReportRequest, ReadFailoverReportResponse, ReportedPartition, ReportedTopic, TornPart,
+    TornTransaction,
+};
 use serde::Serialize;
 
 use crate::admin::Admin;
@@ -16,6 +19,9 @@ pub struct Report {
     mirror: String,
     dry_run: bool,
     pub partitions: Vec<Partition>,
+    torn_transactions: Vec<Torn>,
+    /// Some partition's transactions are not all known, so more may be torn.
+    torn_transactions_incomplete: bool,
     clamped_groups: Vec<ClampedGroup>,
 }
 
@@ -35,6 +41,42 @@ pub struct Partition {
     /// As far as is known. The source may have taken more after it was last seen.
     not_copied: Option<i64>,
     aborted_transactions: Vec<Aborted>,
+    unlisted_aborted_transactions: i32,
+}
+
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Torn {
+    producer_id: i64,
+    aborted: Vec<Span>,
+    committed: Vec<Span>,
+}
+
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Span {
+    topic: String,
+    partition: i32,
+    producer_epoch: i16,
+    first_offset: i64,
+    last_offset: i64,
+}
+
+impl From<TornTransaction> for Torn {
+    fn from(torn: TornTransaction) -> Self {
+        let span = |part: TornPart| Span {
+            topic: part.topic_name,
+            partition: part.partition_index,
+            producer_epoch: part.producer_epoch,
+            first_offset: part.first_offset,
+            last_offset: part.last_offset,
+        };
+        Self {
+            producer_id: torn.producer_id,
+            aborted: torn.aborted.into_iter().map(span).collect(),
+            committed: torn.committed.into_iter().map(span).collect(),
+        }
+    }
 }
 
 #[derive(Debug, Serialize)]
@@ -66,7 +108,7 @@ fn time(time_ms: i64) -> Option<String> {
 impl Partition {
     fn new(topic: &str, reported: ReportedPartition) -> Self {
         let (end, source_end) = (known(reported.last_mirror_offset), known(reported.source_offset));
-        let aborted = reported.aborted.iter().map(|aborted| Aborted {
+        let aborted = reported.transactions.aborted.iter().map(|aborted| Aborted {
             producer_id: aborted.producer_id,
             producer_epoch: aborted.producer_epoch,
             first_offset: aborted.first_offset,
@@ -75,6 +117,7 @@ impl Partition {
             topic: topic.to_owned(),
             partition: reported.partition_index,
             aborted_transactions: aborted.collect(),
+            unlisted_aborted_transactions: reported.transactions.unlisted_aborts,
             state: reported.state_value,
             error_message: reported.error_message,
             stopped_at: time(reported.stopped_at_ms),
@@ -101,14 +144,20 @@ impl Report {
         let request =
             ReadFailoverReportRequest { mirror_name: mirror.to_owned(), topic_patterns: patterns.to_vec() };
         let response = admin.call(&request).await?;
-        response.error_code.into_result(response.error_message)?;
-        Ok(Self::new(mirror, response.topics, dry_run))
+        response.error_code.into_result(response.error_message.clone())?;
+        Ok(Self::new(mirror, response, dry_run))
     }
 
-    fn new(mirror: &str, topics: Vec<ReportedTopic>, dry_run: bool) -> Self {
-        let mut report =
-            Self { mirror: mirror.to_owned(), dry_run, partitions: Vec::new(), clamped_groups: Vec::new() };
-        for ReportedTopic { topic_name, partitions, clamped } in topics {
+    fn new(mirror: &str, response: ReadFailoverReportResponse, dry_run: bool) -> Self {
+        let mut report = Self {
+            mirror: mirror.to_owned(),
+            dry_run,
+            partitions: Vec::new(),
+            torn_transactions: response.torn.into_iter().map(Torn::from).collect(),
+            torn_transactions_incomplete: response.torn_is_incomplete,
+            clamped_groups: Vec::new(),
+        };
+        for ReportedTopic { topic_name, partitions, clamped } in response.topics {
             report
                 .partitions
                 .extend(partitions.into_iter().map(|partition| Partition::new(&topic_name, partition)));
@@ -125,7 +174,12 @@ impl Report {
 
     /// Leaves out the topics for which it is only a preview.
     pub fn of_stopped(mut self) -> Self {
-        self.partitions.retain(Partition::is_writable);
+        let previews = self.partitions.extract_if(.., |partition| !partition.is_writable());
+        let previews: BTreeSet<_> = previews.map(|preview| (preview.topic, preview.partition)).collect();
+        self.torn_transactions.retain_mut(|torn| {
+            torn.aborted.retain(|span| !previews.contains(&(span.topic.clone(), span.partition)));
+            !torn.aborted.is_empty()
+        });
         let stopped: BTreeSet<&String> = self.partitions.iter().map(|partition| &partition.topic).collect();
         self.clamped_groups.retain(|clamped| stopped.contains(&clamped.topic));
         self
@@ -158,7 +212,7 @@ impl Report {
         let ends =
             table::render(["TOPIC", "PARTITION", "LAST-COPIED", "SOURCE-END", "SEEN-AT", "NOT-COPIED"], ends);
         let caveat = "Whatever the source took after SEEN-AT is not here either.".to_owned();
-        [headline, ends, caveat, self.aborted_text(), self.clamped_text()].join("\n\n")
+        [headline, ends, caveat, self.aborted_text(), self.torn_text(), self.clamped_text()].join("\n\n")
     }
 
     fn aborted_text(&self) -> String {
@@ -172,11 +226,39 @@ impl Report {
                 ]
             })
         });
-        section(
-            "Open transactions, aborted",
-            ["TOPIC", "PARTITION", "PRODUCER-ID", "FIRST-OFFSET"],
-            rows.collect(),
-        )
+        let header = ["TOPIC", "PARTITION", "PRODUCER-ID", "FIRST-OFFSET"];
+        let text = section("Open transactions, aborted", header, rows.collect());
+        match self.partitions.iter().map(|one| i64::from(one.unlisted_aborted_transactions)).sum::<i64>() {
+            0 => text,
+            unlisted => format!("{text}\nAborted too, but not listed: {unlisted} more."),
+        }
+    }
+
+    fn torn_text(&self) -> String {
+        let rows = self.torn_transactions.iter().flat_map(|torn| {
+            let aborted = torn.aborted.iter().map(|span| ("aborted", span));
+            aborted.chain(torn.committed.iter().map(|span| ("committed", span))).map(|(outcome, span)| {
+                [
+                    torn.producer_id.to_string(),
+                    outcome.to_owned(),
+                    span.topic.clone(),
+                    span.partition.to_string(),
+                    span.first_offset.to_string(),
+                    span.last_offset.to_string(),
+                ]
+            })
+        });
+        let header = ["PRODUCER-ID", "OUTCOME", "TOPIC", "PARTITION", "FIRST-OFFSET", "LAST-OFFSET"];
+        let mut text = section("Transactions that may be torn", header, rows.collect());
+        if !self.torn_transactions.is_empty() {
+            text += "\nThe aborted records may belong with committed ones, at or before the offsets shown. \
+                     Read them with isolation.level=read_uncommitted to reconcile.";
+        }
+        if self.torn_transactions_incomplete {
+            text += "\nMore may be torn: a partition had too many producers to list, or did not answer. \
+                     Check every aborted transaction.";
+        }
+        text
     }
 
     fn clamped_text(&self) -> String {
@@ -231,7 +313,12 @@ mod tests {
             partitions: vec![partition(0, 100, 1500), partition(1, -1, -1)],
             clamped,
         };
-        let text = Report::new("dr", vec![topic], false).text();
+        let text = Report::new(
+            "dr",
+            ReadFailoverReportResponse { topics: vec![topic], ..Default::default() },
+            false,
+        )
+        .text();
         let lines: Vec<String> =
             text.lines().map(|line| line.split_whitespace().collect::<Vec<_>>().join(" ")).collect();
         assert_eq!(lines[3..5], ["orders 0 79 100 1970-01-01T00:00:01.5Z 20", "orders 1 79 - - -"]);

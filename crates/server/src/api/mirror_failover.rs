@@ -39,18 +39,13 @@ pub async fn stop(call: &Call<'_>, request: StopMirrorTopicsRequest) -> MirrorTo
 }
 
 pub async fn report(call: &Call<'_>, request: ReadFailoverReportRequest) -> ReadFailoverReportResponse {
-    let topics = async {
+    let report = async {
         mirror::failover_report(call.node, &request.mirror_name, &parse_patterns(&request.topic_patterns)?)
             .await
     }
     .await;
-    let (error_code, error_message) = ApiError::fields(&topics);
-    ReadFailoverReportResponse {
-        error_code,
-        error_message,
-        topics: topics.unwrap_or_default(),
-        ..Default::default()
-    }
+    let (error_code, error_message) = ApiError::fields(&report);
+    ReadFailoverReportResponse { error_code, error_message, ..report.unwrap_or_default() }
 }
 
 pub async fn delete(call: &Call<'_>, request: DeleteClusterMirrorRequest) -> MirrorResponse {

@@ -10,15 +10,12 @@ use odraz_log::{Log, LogError};
 use odraz_metadata::progress::Event;
 use odraz_metadata::{MirrorState, SourceEpoch, Stop};
 use odraz_records::{BatchError, Control, ControlType, pid_reset_batch, transaction_marker};
-use odraz_wire::mirror::AbortedTransaction;
 use tokio::sync::Semaphore;
 
+use super::torn;
 use crate::append::replicated;
 use crate::node::Node;
 use crate::replicas::{Replica, Role, WriteError};
-
-/// The metadata keeps this many aborted transactions for each partition. All are aborted, however many.
-const MAX_LISTED_TRANSACTIONS: usize = 1000;
 
 /// The event that ends the step, or `None` if the role has changed meanwhile.
 pub(super) async fn next_step(
@@ -57,19 +54,13 @@ pub(super) async fn next_step(
 pub(super) fn measure(replica: &Replica, log: &Log, now_ms: i64, uptime_ms: i64) -> Stop {
     let end = log.offsets().end;
     let health = replica.copy_status.lock().health(end, uptime_ms);
-    let aborted =
-        log.open_transactions().into_iter().take(MAX_LISTED_TRANSACTIONS).map(|open| AbortedTransaction {
-            producer_id: open.producer_id,
-            producer_epoch: open.producer_epoch,
-            first_offset: open.first_offset,
-        });
     Stop {
         last_mirror_epoch: replica.reader.latest_epoch().map_or(SourceEpoch::UNKNOWN, SourceEpoch),
         last_mirror_offset: end,
         at_ms: now_ms,
         source_end: health.last_source_end.unwrap_or(-1),
         source_seen_at_ms: health.contact_age_ms.map_or(-1, |age_ms| now_ms - age_ms),
-        aborted: aborted.collect(),
+        transactions: torn::transactions_at_end(log),
         ..Default::default()
     }
 }

@@ -6,10 +6,10 @@ use odraz_metadata::mirror_topics::edit_link;
 use odraz_metadata::{PartitionRecord, Stop, Topic};
 use odraz_settings::Patterns;
 use odraz_wire::ApiError;
-use odraz_wire::mirror::{ClampedOffset, ReportedPartition, ReportedTopic};
+use odraz_wire::mirror::{ClampedOffset, ReadFailoverReportResponse, ReportedPartition, ReportedTopic};
 
-use super::failover;
 use super::gather::{Gathered, gather};
+use super::{failover, torn};
 use crate::cluster::rpc::{ReadNodeMirrorState, SyncedOffset};
 use crate::node::Node;
 use crate::replicas::Replica;
@@ -22,7 +22,7 @@ pub async fn failover_report(
     node: &Arc<Node>,
     mirror: &str,
     chosen: &Patterns,
-) -> Result<Vec<ReportedTopic>, ApiError> {
+) -> Result<ReadFailoverReportResponse, ApiError> {
     node.view().image.mirror(mirror)?;
     let request = ReadNodeMirrorState {
         mirror_name: mirror.to_owned(),
@@ -31,20 +31,26 @@ pub async fn failover_report(
     };
     let gathered = gather(node, request).await;
     let image = &node.view().image;
-    let topics = image.topics_of(mirror).filter(|topic| chosen.matches(topic.name())).map(|topic| {
+    let topics = image.topics_of(mirror).map(|topic| {
         let mirrored = topic.partitions.iter().filter(|partition| partition.progress.is_some());
         let partitions: Vec<_> = mirrored.map(|partition| report_partition(&gathered, partition)).collect();
         let clamped = clamped_offsets(topic, &partitions, &gathered.synced_offsets);
         ReportedTopic { topic_name: topic.name().to_owned(), partitions, clamped }
     });
-    Ok(topics.collect())
+    let mut topics: Vec<_> = topics.collect();
+    let (torn, torn_is_incomplete) = torn::find(&topics, |topic| chosen.matches(topic));
+    topics.retain(|topic| chosen.matches(&topic.topic_name));
+    for partition in topics.iter_mut().flat_map(|topic| &mut topic.partitions) {
+        partition.transactions.commits.clear();
+    }
+    Ok(ReadFailoverReportResponse { topics, torn, torn_is_incomplete, ..Default::default() })
 }
 
 /// Stores which groups were clamped, as that cannot be worked out once they have committed here.
 pub async fn keep_clamps(node: &Arc<Node>, mirror: &str, chosen: &Patterns) -> Result<(), ApiError> {
     let report = failover_report(node, mirror, chosen).await?;
     node.update(|draft| {
-        for reported in &report {
+        for reported in &report.topics {
             if let Some(topic) = draft
                 .image()
                 .topic(&reported.topic_name)
@@ -76,7 +82,7 @@ fn reported(stop: Stop) -> ReportedPartition {
         last_mirror_offset: stop.last_mirror_offset,
         source_offset: stop.source_end,
         source_seen_at_ms: stop.source_seen_at_ms,
-        aborted: stop.aborted,
+        transactions: stop.transactions,
         ..Default::default()
     }
 }

@@ -113,7 +113,8 @@ pub async fn own_state(node: &Arc<Node>, request: &ReadNodeMirrorState) -> NodeM
             .iter()
             .filter(|partition| partition.leader == node.id() || view.offline.contains_key(&partition.id()))
         {
-            let replica = view.replicas.get(&partition.id()).filter(|_| is_reported(topic.name()));
+            // A transaction can be torn between a reported topic and any other.
+            let replica = view.replicas.get(&partition.id()).filter(|_| reported.is_some());
             let preview = match replica {
                 Some(replica) => preview(node, replica).await,
                 None => None,

@@ -19,6 +19,7 @@ mod status;
 mod supervisor;
 mod sync;
 mod topic_sync;
+mod torn;
 
 pub use clamp::{clamp_synced, own_log_bounds};
 pub use create::{create, ensure};
