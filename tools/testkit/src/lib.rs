@@ -31,6 +31,7 @@
 mod batches;
 mod cache;
 mod client;
+mod cluster;
 mod franz_go_suite;
 mod kafka;
 mod node;
@@ -46,6 +47,7 @@ pub use batches::{
 };
 pub use cache::{cache_dir, python};
 pub use client::*;
+pub use cluster::{OdrazCluster, OdrazClusterBuilder};
 pub use franz_go_suite::{FranzGoSuite, SuiteRun, Verdict};
 pub use kafka::{
     Jvm, KafkaBuilder, KafkaCluster, Release, SharedCluster, kafka_tool, mirror_maker_classpath, unique_name,

@@ -29,6 +29,9 @@ struct State {
     cut: bool,
     holds_requests: bool,
     holds_replies: bool,
+    held_callers: BTreeSet<String>,
+    /// The client ID of each connection's first request.
+    callers: BTreeMap<u64, String>,
     ended: bool,
     reply_bytes: u64,
     accepted: u64,
@@ -78,6 +81,11 @@ impl Proxy {
         self.link.change(|state| (state.holds_requests, state.holds_replies) = (false, true));
     }
 
+    /// Like [`Proxy::hold`], but only for connections with one of these Kafka client IDs, and until the next call.
+    pub fn hold_callers(&self, client_ids: BTreeSet<String>) {
+        self.link.change(|state| state.held_callers = client_ids);
+    }
+
     /// Ends a cut or a hold.
     pub fn heal(&self) {
         self.link
@@ -123,12 +131,21 @@ impl State {
         }
     }
 
-    fn holds(&self, direction: Direction) -> bool {
+    fn holds(&self, id: u64, direction: Direction) -> bool {
+        if self.callers.get(&id).is_some_and(|caller| self.held_callers.contains(caller)) {
+            return true;
+        }
         match direction {
             Direction::Requests => self.holds_requests,
             Direction::Replies => self.holds_replies,
         }
     }
+}
+
+/// It follows a request's size, API key, version and correlation ID.
+fn client_id(request: &[u8]) -> Option<String> {
+    let (length, rest) = request.get(12..)?.split_first_chunk()?;
+    String::from_utf8(rest.get(..usize::from(u16::from_be_bytes(*length)))?.to_vec()).ok()
 }
 
 impl Link {
@@ -165,8 +182,11 @@ impl Link {
         loop {
             let count = from.read(&mut buffer).unwrap_or(0);
             let mut state = self.state.lock();
+            if direction == Direction::Requests {
+                state.callers.entry(id).or_insert_with(|| client_id(&buffer[..count]).unwrap_or_default());
+            }
             self.changed.wait_while(&mut state, |state| {
-                state.holds(direction) && state.connections.contains_key(&id)
+                state.holds(id, direction) && state.connections.contains_key(&id)
             });
             if direction == Direction::Replies {
                 state.reply_bytes += count as u64;
@@ -182,6 +202,7 @@ impl Link {
             if !state.half_closed.insert(id) {
                 state.half_closed.remove(&id);
                 state.connections.remove(&id);
+                state.callers.remove(&id);
             }
         });
     }
