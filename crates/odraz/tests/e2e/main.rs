@@ -28,6 +28,6 @@ mod reading;
 mod retention;
 mod steering;
 mod support;
-mod tools;
 mod switched_clients;
+mod tools;
 mod topologies;
