@@ -1,4 +1,4 @@
-//! Consumer groups and their offsets, as state machines free of I/O.
+//! Groups, their offsets and transactions, as state machines free of I/O.
 //!
 //! A [`Shard`] holds the state of one partition of an internal topic. Its operations take a [`Turn`], into which
 //! they put records and replies. The caller stores the records, and only then lets the replies go.
@@ -9,8 +9,11 @@ mod group;
 mod offsets;
 mod records;
 mod shard;
+mod transactions;
 mod turn;
 
-pub use offsets::{FetchedOffsets, SourceOffset, SyncOutcome};
+pub use offsets::{FetchedOffsets, Marker, SourceOffset, SyncOutcome};
 pub use shard::GroupShard;
+pub use shard::Stager;
+pub use transactions::{Ending, LAST_PRODUCER_EPOCH, Producer, TransactionShard};
 pub use turn::{Client, FormatError, Output, Responder, Shard, StoredRecord, Turn, partition_for};

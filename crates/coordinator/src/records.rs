@@ -38,6 +38,19 @@ wire_struct! {
         pending: bool => tag(10004),
         /// When the topic of a synced offset was first seen to be no longer mirrored.
         released_at_ms: i64 = -1 => tag(10005),
+        /// The commits of transactions that have not ended, oldest first.
+        staged: Vec<StagedOffset> => tag(10006),
+    }
+}
+
+wire_struct! {
+    pub struct StagedOffset {
+        producer_id: i64,
+        producer_epoch: i16,
+        coordinator_epoch: i32,
+        offset: i64,
+        leader_epoch: i32,
+        metadata: String,
     }
 }
 
@@ -195,14 +208,14 @@ records! {
     Member, member: MemberKey => MemberValue, kind 1001, version 0, flexible true;
 }
 
-fn encode(prefix: i16, flexible: bool, body: &impl Wire) -> Vec<u8> {
+pub fn encode(prefix: i16, flexible: bool, body: &impl Wire) -> Vec<u8> {
     let mut encoder = Encoder::new(0, flexible);
     prefix.encode(&mut encoder);
     body.encode(&mut encoder);
     encoder.finish().bytes
 }
 
-fn open(bytes: &[u8], flexible: bool) -> Result<(i16, Decoder), DecodeError> {
+pub fn open(bytes: &[u8], flexible: bool) -> Result<(i16, Decoder), DecodeError> {
     // Whatever was written must load again, however large.
     let budget_bytes = bytes.len().saturating_mul(32).saturating_add(1 << 16);
     let mut decoder = Decoder::new(Bytes::copy_from_slice(bytes), 0, flexible).with_budget(budget_bytes);

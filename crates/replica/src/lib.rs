@@ -4,6 +4,7 @@
 
 pub mod admission;
 mod backoff;
+mod clearances;
 pub mod config_sync;
 mod copy_status;
 mod cursor;
@@ -13,6 +14,7 @@ mod followers;
 mod sequences;
 
 pub use backoff::backoff_ms;
+pub use clearances::Clearances;
 pub use copy_status::{Contact, CopyHealth, CopyStatus};
 pub use cursor::{Copied, Cursor, Divergence, Step};
 pub use delayed_starts::DelayedStarts;

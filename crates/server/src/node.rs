@@ -41,6 +41,7 @@ pub struct Node {
     pub fetch_sessions: FetchSessions,
     pub producer_ids: ProducerIds,
     pub groups: Groups,
+    pub transactions: crate::transactions::Transactions,
     pub tasks: Tasks,
 }
 
@@ -71,6 +72,7 @@ impl Node {
             fetch_sessions: FetchSessions::new(settings.max_fetch_sessions),
             producer_ids: ProducerIds::default(),
             groups: crate::groups::coordinator(&settings.groups),
+            transactions: crate::transactions::coordinator(&settings.transactions),
             tasks: Tasks::default(),
             settings,
             env,

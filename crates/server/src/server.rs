@@ -156,6 +156,7 @@ async fn open_for_clients(node: &Arc<Node>) {
         tasks.spawn_vital("ISR", replication::report_standing(node.clone())).detach();
         crate::cleaner::start(node);
         tasks.spawn_vital("group coordinator", crate::groups::run(node.clone())).detach();
+        tasks.spawn_vital("transaction coordinator", crate::transactions::run(node.clone())).detach();
         tasks.spawn_vital("mirror supervisor", mirror::supervise(node.clone())).detach();
         tasks.spawn_vital("mirror lifecycle", mirror::run_lifecycle(node.clone())).detach();
     }

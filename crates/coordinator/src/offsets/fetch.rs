@@ -16,9 +16,26 @@ pub struct FetchedOffsets {
     pub topics: Vec<Topic>,
     /// The topics and partitions whose offset came from a source, and may lie beyond the log here.
     pub synced: BTreeSet<(String, i32)>,
+    /// Those whose offset a transaction is about to change.
+    unstable: BTreeSet<(String, i32)>,
 }
 
 impl FetchedOffsets {
+    /// For a consumer that would rather ask again than start from an offset that is about to change.
+    pub fn withhold_unstable(&mut self) {
+        for Topic { name, partitions, .. } in self.topics.iter_mut().filter(|_| !self.unstable.is_empty()) {
+            for found in partitions
+                .iter_mut()
+                .filter(|found| self.unstable.contains(&(name.clone(), found.partition_index)))
+            {
+                self.synced.remove(&(name.clone(), found.partition_index));
+                (found.committed_offset, found.committed_leader_epoch, found.metadata) =
+                    (-1, -1, Some(String::new()));
+                found.error_code = ErrorCode::UNSTABLE_OFFSET_COMMIT;
+            }
+        }
+    }
+
     fn push<'a>(
         &mut self,
         name: &str,
@@ -31,6 +48,9 @@ impl FetchedOffsets {
             let value = value.unwrap_or(&none);
             if value.synced {
                 self.synced.insert((name.to_owned(), partition_index));
+            }
+            if !value.staged.is_empty() {
+                self.unstable.insert((name.to_owned(), partition_index));
             }
             Partition {
                 partition_index,

@@ -1,6 +1,7 @@
 //! The committed offsets of one group.
 
 mod fetch;
+mod staged;
 mod sync;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -10,6 +11,7 @@ use odraz_metadata::{Image, Topic};
 use crate::Turn;
 use crate::records::{self, OffsetKey, OffsetValue};
 pub use fetch::FetchedOffsets;
+pub use staged::Marker;
 pub use sync::{SourceOffset, SyncOutcome};
 
 #[derive(Default)]
@@ -82,6 +84,7 @@ impl Offsets {
     }
 
     /// A commit made here. It keeps the memory of the source's value, and cancels one that was pending.
+    /// It is also later than whatever a transaction has staged.
     pub fn commit(&mut self, topic: &str, partition: i32, value: OffsetValue, turn: &mut Turn<'_>) {
         let source = self.get(topic, partition).and_then(|old| old.source.clone());
         self.write(topic, partition, Some(OffsetValue { source, ..value }), turn);
@@ -131,6 +134,9 @@ impl Offsets {
             let is_held_by_mirror = value.synced && value.released_at_ms < 0;
             !is_held_by_mirror && wall_ms.saturating_sub(used_at_ms) >= retention_ms
         };
-        self.remove_where(|topic, value| !subscribed.contains(topic) && is_expired(value), turn);
+        self.remove_where(
+            |topic, value| !subscribed.contains(topic) && value.staged.is_empty() && is_expired(value),
+            turn,
+        );
     }
 }

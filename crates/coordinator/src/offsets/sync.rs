@@ -21,9 +21,9 @@ pub enum SyncOutcome {
 }
 
 impl OffsetValue {
-    /// Whether it only remembers the source's value, for a partition that the group has no offset for.
+    /// Whether it only remembers the source's value or a staged one, for a partition that the group has no offset for.
     pub(super) fn is_placeholder(&self) -> bool {
-        self.offset < 0 && self.source.is_some()
+        self.offset < 0 && (self.source.is_some() || !self.staged.is_empty())
     }
 
     /// Whether a value that has just changed at the source outranks this one.
@@ -42,6 +42,7 @@ impl OffsetValue {
             topic_id: self.topic_id,
             topic_incarnation: self.topic_incarnation,
             synced: true,
+            staged: self.staged.clone(),
             source: Some(source),
             ..Self::default()
         })

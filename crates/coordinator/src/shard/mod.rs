@@ -3,6 +3,7 @@
 mod admin;
 mod members;
 mod offsets;
+mod staged;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -15,6 +16,7 @@ use crate::consumer::ConsumerGroup;
 use crate::group::{Group, Membership};
 use crate::records::Record;
 use crate::{FormatError, Shard, Turn};
+pub use staged::Stager;
 
 pub struct GroupShard {
     settings: GroupSettings,
@@ -22,11 +24,19 @@ pub struct GroupShard {
     /// The next deadline of each group that has one.
     deadlines: BTreeSet<(i64, String)>,
     next_expiry_ms: i64,
+    /// By producer ID, the groups in which it may have staged offsets.
+    stagers: BTreeSet<(i64, String)>,
 }
 
 impl GroupShard {
     pub fn new(settings: GroupSettings) -> Self {
-        Self { settings, groups: BTreeMap::new(), deadlines: BTreeSet::new(), next_expiry_ms: 0 }
+        Self {
+            settings,
+            groups: BTreeMap::new(),
+            deadlines: BTreeSet::new(),
+            next_expiry_ms: 0,
+            stagers: BTreeSet::new(),
+        }
     }
 
     /// Every change to a group goes through here. One that does not exist is blank, and is kept only if it changes.
@@ -121,6 +131,11 @@ impl Shard for GroupShard {
     }
 
     fn resume(&mut self, turn: &mut Turn<'_>) {
+        let stagers = self
+            .groups
+            .values()
+            .flat_map(|group| group.offsets.staging_producers().map(|id| (id, group.id.clone())));
+        self.stagers = stagers.collect();
         self.next_expiry_ms = turn.now_ms.saturating_add(self.settings.offsets_retention_check_interval_ms);
         self.change_all(turn, |group, settings, turn| {
             group.resume(settings, turn);

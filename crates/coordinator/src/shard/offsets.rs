@@ -9,15 +9,15 @@ use odraz_wire::messages::offset_commit::*;
 use odraz_wire::messages::offset_delete::*;
 use odraz_wire::messages::offset_fetch::OffsetFetchRequestGroup;
 
-use super::GroupShard;
+use super::{GroupShard, Stager};
 use crate::group::{CONSUMER_PROTOCOL_TYPE, Group, Membership};
 use crate::offsets::Offsets;
-use crate::records::OffsetValue;
+use crate::records::{OffsetValue, StagedOffset};
 use crate::{FetchedOffsets, SourceOffset, SyncOutcome, Turn};
 
 /// These hold for OffsetCommit and OffsetFetch alike.
-const FIRST_VERSION_WITH_MEMBER_EPOCH: i16 = 9;
-const FIRST_VERSION_WITH_TOPIC_ID: i16 = 10;
+pub(super) const FIRST_VERSION_WITH_MEMBER_EPOCH: i16 = 9;
+pub(super) const FIRST_VERSION_WITH_TOPIC_ID: i16 = 10;
 /// Each record repeats the group's name, so a commit can be far larger than its request.
 const MAX_COMMIT_BYTES: usize = 8 << 20;
 const OFFSET_RECORD_OVERHEAD_BYTES: usize = 100;
@@ -30,6 +30,16 @@ impl GroupShard {
         version: i16,
         turn: &mut Turn<'_>,
     ) -> Result<Vec<OffsetCommitResponseTopic>, ErrorCode> {
+        self.commit_as(request, version, None, turn)
+    }
+
+    pub(super) fn commit_as(
+        &mut self,
+        request: &OffsetCommitRequest,
+        version: i16,
+        stager: Option<Stager>,
+        turn: &mut Turn<'_>,
+    ) -> Result<Vec<OffsetCommitResponseTopic>, ErrorCode> {
         let partitions = request.topics.iter().flat_map(|topic| &topic.partitions);
         if partitions.count().saturating_mul(request.group_id.len() + OFFSET_RECORD_OVERHEAD_BYTES)
             > MAX_COMMIT_BYTES
@@ -38,9 +48,23 @@ impl GroupShard {
         }
         self.check_room(&request.group_id).map_err(|error| error.code)?;
         self.change(&request.group_id, turn, |group, settings, turn| {
-            check_committer(group, request, version, turn)?;
+            // A producer that predates KIP-447 names no member, and is fenced by its own epoch alone.
+            let is_anonymous = request.generation_id_or_member_epoch < 0 && request.member_id.is_empty();
+            match check_committer(group, request, version, turn) {
+                Err(ErrorCode::REBALANCE_IN_PROGRESS) if stager.is_some() => {}
+                Err(_) if stager.is_some() && is_anonymous => {}
+                checked => checked?,
+            }
             let commit = |topic| {
-                commit_topic(&mut group.offsets, topic, request.retention_time_ms, version, settings, turn)
+                commit_topic(
+                    &mut group.offsets,
+                    topic,
+                    request.retention_time_ms,
+                    stager,
+                    version,
+                    settings,
+                    turn,
+                )
             };
             Ok(request.topics.iter().map(commit).collect())
         })
@@ -176,6 +200,7 @@ fn commit_topic(
     offsets: &mut Offsets,
     wanted: &OffsetCommitRequestTopic,
     retention_ms: i64,
+    stager: Option<Stager>,
     version: i16,
     settings: &GroupSettings,
     turn: &mut Turn<'_>,
@@ -188,6 +213,19 @@ fn commit_topic(
         // Kafka counts as Java does, whatever the key's name says.
         if metadata.encode_utf16().count() > settings.offset_metadata_max_bytes {
             return Err(ErrorCode::OFFSET_METADATA_TOO_LARGE);
+        }
+        if let Some(Stager { producer, coordinator_epoch }) = stager {
+            let (offset, leader_epoch) = (partition.committed_offset, partition.committed_leader_epoch);
+            let staged = StagedOffset {
+                producer_id: producer.id,
+                producer_epoch: producer.epoch,
+                coordinator_epoch,
+                offset,
+                leader_epoch,
+                metadata,
+            };
+            offsets.stage(topic, partition.partition_index, staged, turn);
+            return Ok(());
         }
         let value = OffsetValue {
             offset: partition.committed_offset,

@@ -1,13 +1,32 @@
 //! ApiVersions.
 
 use odraz_wire::messages::ProduceRequest;
-use odraz_wire::messages::api_versions::{ApiVersion, ApiVersionsRequest, ApiVersionsResponse};
+use odraz_wire::messages::api_versions::*;
 use odraz_wire::{Api, ErrorCode, Request};
 
 use super::Call;
 
+/// Kafka's features, by which clients choose a protocol.
+const FEATURES: [(&str, i16); 3] = [("group.version", 1), ("share.version", 1), ("transaction.version", 2)];
+
 pub async fn handle(call: &Call<'_>, _: ApiVersionsRequest) -> ApiVersionsResponse {
-    ApiVersionsResponse { api_keys: call.peer.apis().map(advertised).collect(), ..Default::default() }
+    let supported = FEATURES.map(|(name, level)| SupportedFeatureKey {
+        name: name.to_owned(),
+        min_version: 1,
+        max_version: level,
+    });
+    let finalized = FEATURES.map(|(name, level)| FinalizedFeatureKey {
+        name: name.to_owned(),
+        max_version_level: level,
+        min_version_level: level,
+    });
+    ApiVersionsResponse {
+        api_keys: call.peer.apis().map(advertised).collect(),
+        supported_features: supported.into(),
+        finalized_features_epoch: 0,
+        finalized_features: finalized.into(),
+        ..Default::default()
+    }
 }
 
 /// The answer to a version from the future. It goes in the layout of version 0, and the client tries again.

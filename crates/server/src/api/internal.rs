@@ -22,3 +22,7 @@ pub async fn mirror_state(call: &Call<'_>, request: ReadNodeMirrorState) -> Node
 pub async fn log_bounds(call: &Call<'_>, request: ReadLogBounds) -> LogBoundsList {
     LogBoundsList { partitions: crate::mirror::own_log_bounds(&call.node.view(), &request) }
 }
+
+pub async fn join_transaction(call: &Call<'_>, request: JoinTransaction) -> JoinedTransaction {
+    crate::transactions::join(call.node, request).await
+}

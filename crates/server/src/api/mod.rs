@@ -7,7 +7,6 @@ mod describe_cluster;
 mod describe_topic_partitions;
 mod fetch;
 mod groups;
-mod init_producer_id;
 mod internal;
 mod list_offsets;
 mod metadata;
@@ -16,6 +15,7 @@ mod mirror_failover;
 mod mirror_status;
 mod offset_for_leader_epoch;
 mod produce;
+mod transactions;
 
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -104,7 +104,14 @@ apis! {
     ListOffsetsRequest 1..=11 => list_offsets::handle,
     MetadataRequest 0..=13 => metadata::handle,
     ApiVersionsRequest 0..=4 => api_versions::handle,
-    InitProducerIdRequest 0..=5 => init_producer_id::handle,
+    InitProducerIdRequest 0..=5 => transactions::producer::init,
+    AddPartitionsToTxnRequest 0..=3 => transactions::producer::add_partitions,
+    AddOffsetsToTxnRequest 0..=4 => transactions::producer::add_offsets,
+    EndTxnRequest 0..=5 => transactions::producer::end,
+    TxnOffsetCommitRequest 0..=6 => transactions::offsets::commit,
+    WriteTxnMarkersRequest 1..=2 => transactions::admin::write_markers,
+    ListTransactionsRequest 0..=2 => transactions::admin::list,
+    DescribeTransactionsRequest 0..=0 => transactions::admin::describe,
     OffsetForLeaderEpochRequest 2..=4 => offset_for_leader_epoch::handle,
     DescribeConfigsRequest 1..=4 => admin::describe_configs::handle,
     IncrementalAlterConfigsRequest 0..=1 => admin::alter_configs::incremental,
@@ -146,6 +153,7 @@ apis! {
     NodeHeartbeat 0..=0 => internal::heartbeat,
     ReadNodeMirrorState 0..=0 => internal::mirror_state,
     ReadLogBounds 0..=0 => internal::log_bounds,
+    JoinTransaction 0..=0 => internal::join_transaction,
 }
 
 pub async fn dispatch(peer: &Peer, frame: Bytes) -> Result<Outcome, BadRequest> {

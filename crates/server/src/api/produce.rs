@@ -16,6 +16,7 @@ use odraz_wire::messages::produce::*;
 use odraz_wire::{ApiError, ErrorCode, Records};
 
 use super::metadata::reachable_brokers;
+use super::transactions::writes::{check_cleared, clear_batches};
 use super::{Answer, Call};
 use crate::append::{append_as_leader, committed, is_flush_due, synced};
 use crate::node::Node;
@@ -62,6 +63,19 @@ pub async fn handle(call: &Call<'_>, request: ProduceRequest) -> Answer<ProduceR
             partition_responses.push(reply);
         }
         response.responses.push(TopicProduceResponse { name, topic_id, partition_responses });
+    }
+    if let Some(id) = &transactional_id {
+        // The connection's next request waits meanwhile, which keeps the batches in order.
+        let batches: Vec<_> = jobs.iter().map(|(_, (replica, bytes))| (replica, &bytes[..])).collect();
+        let mut refusals = clear_batches(call, id, &batches).await;
+        let mut open = replies(&mut response).filter(|reply| !reply.error_code.is_error()).enumerate();
+        jobs.retain(|_| {
+            open.next()
+                .and_then(|(position, reply)| {
+                    refusals.remove(&position).map(|error| refuse(reply, error.into()))
+                })
+                .is_none()
+        });
     }
     let now_ms = node.env.wall_ms();
     let replicas: Vec<_> = jobs.iter().map(|(_, (replica, _))| replica.clone()).collect();
@@ -231,8 +245,7 @@ fn check_producer(
     header: &BatchHeader,
 ) -> Result<Option<odraz_log::ProducerBatch>, ApiError> {
     if header.is_transactional() {
-        // No coordinator would ever end it, and it would hold up every read_committed reader.
-        return Err(ErrorCode::INVALID_PRODUCER_ID_MAPPING.because("this cluster does not run transactions"));
+        check_cleared(replica, log, header)?;
     }
     if !header.has_producer_id() {
         return Ok(None);

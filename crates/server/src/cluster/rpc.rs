@@ -10,6 +10,7 @@ wire_api! { QuorumMessage: QuorumMessage => QuorumReply, key 21100, versions 0..
 wire_api! { NodeHeartbeat: NodeHeartbeat => Acknowledged, key 21101, versions 0..=0, flexible 0 }
 wire_api! { ReadNodeMirrorState: ReadNodeMirrorState => NodeMirrorState, key 21102, versions 0..=0, flexible 0 }
 wire_api! { ReadLogBounds: ReadLogBounds => LogBoundsList, key 21103, versions 0..=0, flexible 0 }
+wire_api! { JoinTransaction: JoinTransaction => JoinedTransaction, key 21109, versions 0..=0, flexible 0 }
 
 wire_struct! {
     pub struct QuorumMessage {
@@ -109,5 +110,30 @@ wire_struct! {
         high_watermark: i64,
         /// That of the last committed record.
         last_epoch: i32,
+    }
+}
+
+wire_struct! {
+    /// From a partition's leader to a transaction's coordinator.
+    pub struct JoinTransaction {
+        transactional_id: String,
+        producer_id: i64,
+        producer_epoch: i16,
+        only_checks: bool,
+        partitions: Vec<NamedPartition>,
+    }
+}
+
+wire_struct! {
+    pub struct NamedPartition {
+        topic: String,
+        index: i32,
+    }
+}
+
+wire_struct! {
+    pub struct JoinedTransaction {
+        error_code: ErrorCode,
+        coordinator_epoch: i32,
     }
 }

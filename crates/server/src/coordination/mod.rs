@@ -33,7 +33,7 @@ pub struct StateTopic {
 
 pub struct Coordinator<S> {
     topic: StateTopic,
-    new_shard: fn(&Node) -> S,
+    new_shard: fn(&Arc<Node>, LocalEpoch) -> S,
     running: Mutex<BTreeMap<i32, Running<S>>>,
 }
 
@@ -45,7 +45,7 @@ struct Running<S> {
 }
 
 impl<S: Shard> Coordinator<S> {
-    pub fn new(topic: StateTopic, new_shard: fn(&Node) -> S) -> Self {
+    pub fn new(topic: StateTopic, new_shard: fn(&Arc<Node>, LocalEpoch) -> S) -> Self {
         Self { topic, new_shard, running: Mutex::default() }
     }
 
@@ -157,6 +157,19 @@ impl<S: Shard> Coordinator<S> {
             turn.reply(responder, result);
         });
         async { reply.await? }
+    }
+
+    /// Queues, at once, an operation on one partition's shard.
+    pub fn ask_partition<F: FnOnce(&mut S, &mut Turn<'_>) + Send + 'static>(
+        &self,
+        node: &Arc<Node>,
+        index: i32,
+        operation: F,
+    ) -> impl Future<Output = Result<(), ErrorCode>> + Send + use<S, F> {
+        send(self.mailbox(node, index), |shard: &mut S, responder, turn: &mut Turn<'_>| {
+            operation(shard, turn);
+            turn.reply(responder, ());
+        })
     }
 
     /// Reads from each shard that this node leads.

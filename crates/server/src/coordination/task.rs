@@ -46,13 +46,13 @@ pub struct Term {
 impl Term {
     pub async fn run<S: Shard>(
         self,
-        new_shard: fn(&Node) -> S,
+        new_shard: fn(&Arc<Node>, LocalEpoch) -> S,
         mut operations: UnboundedReceiver<Operation<S>>,
     ) {
         let mut pause = FIRST_PAUSE;
         loop {
             // After a failure the shard is ahead of the log, so it goes, with every reply that it held.
-            let served = match self.load(new_shard(&self.node)).await {
+            let served = match self.load(new_shard(&self.node, self.epoch)).await {
                 Ok(shard) => {
                     pause = FIRST_PAUSE;
                     self.serve(shard, &mut operations).await

@@ -11,6 +11,8 @@ use odraz_wire::ErrorCode;
 use crate::coordination::{Coordinator, StateTopic};
 use crate::node::Node;
 
+pub const OFFSETS_TOPIC: &str = "__consumer_offsets";
+
 pub type Groups = Coordinator<GroupShard>;
 
 pub fn coordinator(settings: &GroupSettings) -> Groups {
@@ -20,12 +22,12 @@ pub fn coordinator(settings: &GroupSettings) -> Groups {
         ("segment.bytes", settings.topic_segment_bytes.to_string()),
     ];
     let topic = StateTopic {
-        name: "__consumer_offsets",
+        name: OFFSETS_TOPIC,
         partition_count: settings.topic_partitions,
         configs: configs.into_iter().map(|(key, value)| (key.to_owned(), value)).collect(),
         commit_timeout: Duration::from_millis(settings.commit_timeout_ms),
     };
-    Coordinator::new(topic, |node| GroupShard::new(node.settings.groups.clone()))
+    Coordinator::new(topic, |node, _| GroupShard::new(node.settings.groups.clone()))
 }
 
 pub async fn run(node: Arc<Node>) {

@@ -8,7 +8,7 @@ use odraz_log::{Log, LogConfig, LogError, LogReader};
 use odraz_metadata::progress::{Event, Report};
 use odraz_metadata::{Image, MirrorState, PartitionId, PartitionRecord, Topic};
 use odraz_replica::config_sync::follows_source_retention;
-use odraz_replica::{CopyStatus, DelayedStarts, Followers, Postponed};
+use odraz_replica::{Clearances, CopyStatus, DelayedStarts, Followers, Postponed};
 use odraz_settings::{Properties, TopicSettings};
 use odraz_wire::ApiError;
 use parking_lot::Mutex;
@@ -118,6 +118,7 @@ pub struct Replica {
     pub copy_status: Mutex<CopyStatus>,
     pub delayed_starts: Mutex<DelayedStarts>,
     pub postponed: Mutex<Postponed>,
+    pub clearances: Mutex<Clearances>,
     /// Held by whoever syncs on behalf of all who wait for a sync.
     pub sync_turn: tokio::sync::Mutex<()>,
     pub counters: Counters,
@@ -144,6 +145,7 @@ impl Replica {
             copy_status: Mutex::default(),
             delayed_starts: Mutex::default(),
             postponed: Mutex::default(),
+            clearances: Mutex::default(),
             sync_turn: tokio::sync::Mutex::default(),
             counters: Counters::default(),
             log: Mutex::new(Some(log)),
@@ -170,6 +172,9 @@ impl Replica {
         }
         if !role.copies() || !self.role().copies() {
             self.copy_status.lock().rest(log.offsets().end);
+        }
+        if self.role().partition.leader_epoch != role.partition.leader_epoch {
+            self.clearances.lock().void_all();
         }
         let mut duty = self.duty.lock();
         let same_term =

@@ -71,7 +71,13 @@ pub static NODE_KEYS: LazyLock<Vec<KeyDef>> = LazyLock::new(|| {
         [name] => Some(KeyDef { name, broker_keys: &[], ..*def }),
         _ => None,
     });
-    OWN_KEYS.iter().chain(super::groups::GROUP_KEYS).copied().chain(topic_defaults).collect()
+    OWN_KEYS
+        .iter()
+        .chain(super::groups::GROUP_KEYS)
+        .chain(super::transactions::TRANSACTION_KEYS)
+        .copied()
+        .chain(topic_defaults)
+        .collect()
 });
 
 /// The keys of a Kafka 4.4 broker, and common ones of older releases.

@@ -6,6 +6,7 @@ mod groups;
 mod keys;
 mod listeners;
 mod refusals;
+mod transactions;
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -16,6 +17,7 @@ pub use groups::GroupSettings;
 pub use keys::NODE_KEYS;
 pub(crate) use keys::kafka_broker_keys;
 pub use listeners::Listener;
+pub use transactions::TransactionSettings;
 
 use crate::describe::node_synonyms;
 use crate::key::{find, list_items};
@@ -58,6 +60,7 @@ pub struct NodeSettings {
     pub disk_threads: usize,
     pub mirror_fetchers: usize,
     pub groups: GroupSettings,
+    pub transactions: TransactionSettings,
     pub cleaner: CleanerSettings,
     pub single_replica_sync: SingleReplicaSync,
 }
@@ -116,6 +119,7 @@ impl NodeSettings {
             },
             cleaner: CleanerSettings::parse(&values)?,
             mirror_fetchers: values.get("mirror.num.replica.fetchers")?,
+            transactions: TransactionSettings::parse(&values)?,
             groups: GroupSettings::parse(&values)?,
         })
     }

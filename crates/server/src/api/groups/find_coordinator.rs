@@ -16,15 +16,15 @@ pub async fn handle(call: &Call<'_>, request: FindCoordinatorRequest) -> FindCoo
             let created = call.node.groups.ensure_topic(call.node).await;
             created.map_err(|error| ErrorCode::COORDINATOR_NOT_AVAILABLE.because(error))
         }
-        // Clients would try for ever on a code that means "not yet".
         TRANSACTION_KEY_TYPE => {
-            Err(ErrorCode::UNSUPPORTED_VERSION.because("this node does not coordinate transactions"))
+            let created = call.node.transactions.ensure_topic(call.node).await;
+            created.map_err(|error| ErrorCode::COORDINATOR_NOT_AVAILABLE.because(error))
         }
         other => {
             Err(ErrorCode::INVALID_REQUEST.because(format!("this node has no coordinator of type {other}")))
         }
     };
-    let find = |key: String| match ready.clone().and_then(|()| locate(call, &key)) {
+    let find = |key: String| match ready.clone().and_then(|()| locate(call, request.key_type, &key)) {
         Ok(found) => Coordinator { key, ..found },
         Err(ApiError { code, message }) => Coordinator {
             key,
@@ -43,9 +43,13 @@ pub async fn handle(call: &Call<'_>, request: FindCoordinatorRequest) -> FindCoo
     FindCoordinatorResponse { error_code, error_message, node_id, host, port, ..Default::default() }
 }
 
-fn locate(call: &Call<'_>, group: &str) -> Result<Coordinator, ApiError> {
+fn locate(call: &Call<'_>, key_type: i8, key: &str) -> Result<Coordinator, ApiError> {
     let view = call.node.view();
-    let leader = call.node.groups.partition_of(&view.image, group).map(|partition| partition.leader);
+    let partition = match key_type {
+        TRANSACTION_KEY_TYPE => call.node.transactions.partition_of(&view.image, key),
+        _ => call.node.groups.partition_of(&view.image, key),
+    };
+    let leader = partition.map(|partition| partition.leader);
     let (broker, endpoint) = reachable_brokers(&view.image, call)
         .find(|(broker, _)| Some(broker.id) == leader)
         .ok_or(ErrorCode::COORDINATOR_NOT_AVAILABLE)?;

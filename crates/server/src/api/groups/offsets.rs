@@ -49,9 +49,10 @@ pub async fn fetch(call: &Call<'_>, mut request: OffsetFetchRequest) -> OffsetFe
     }
     let mut seen = BTreeSet::new();
     request.groups.retain(|group| seen.insert(group.group_id.clone()));
+    let require_stable = request.require_stable;
     let answer = |group: OffsetFetchRequestGroup| async {
         let group_id = group.group_id.clone();
-        match fetch_group(call, group).await {
+        match fetch_group(call, group, require_stable).await {
             Ok(topics) => OffsetFetchResponseGroup { group_id, topics, ..Default::default() },
             Err(error_code) => OffsetFetchResponseGroup { group_id, error_code, ..Default::default() },
         }
@@ -65,10 +66,15 @@ pub async fn fetch(call: &Call<'_>, mut request: OffsetFetchRequest) -> OffsetFe
 async fn fetch_group(
     call: &Call<'_>,
     request: OffsetFetchRequestGroup,
+    require_stable: bool,
 ) -> Result<Vec<OffsetFetchResponseTopics>, ErrorCode> {
     let (node, version, id) = (call.node, call.version, request.group_id.clone());
-    let FetchedOffsets { mut topics, synced } =
+    let mut fetched =
         node.groups.ask(node, &id, move |shard, turn| shard.fetch(&request, version, turn.image)).await?;
+    if require_stable {
+        fetched.withhold_unstable();
+    }
+    let FetchedOffsets { mut topics, synced, .. } = fetched;
     if synced.is_empty() {
         return Ok(topics);
     }
@@ -98,7 +104,7 @@ async fn fetch_single(call: &Call<'_>, request: OffsetFetchRequest) -> OffsetFet
     };
     let topics = request.topics.as_ref().map(|topics| topics.iter().map(wanted).collect());
     let group = OffsetFetchRequestGroup { group_id: request.group_id, topics, ..Default::default() };
-    let topics = match fetch_group(call, group).await {
+    let topics = match fetch_group(call, group, request.require_stable).await {
         Ok(topics) => topics.into_iter().map(in_older_layout).collect(),
         Err(error_code) if call.version >= FIRST_VERSION_WITH_GROUP_ERROR => {
             return OffsetFetchResponse { error_code, ..Default::default() };

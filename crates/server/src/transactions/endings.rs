@@ -1,0 +1,127 @@
+//! Gets the markers of decided transactions to their partitions' leaders, for as long as that takes.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::StreamExt;
+use futures_util::future::join_all;
+use futures_util::stream::FuturesUnordered;
+use odraz_coordinator::Ending;
+use odraz_metadata::{Image, LocalEpoch};
+use odraz_replica::backoff_ms;
+use odraz_wire::ErrorCode;
+use odraz_wire::messages::write_txn_markers::*;
+use tokio::sync::mpsc::UnboundedReceiver;
+use tracing::warn;
+
+use super::markers::write_markers;
+use crate::node::Node;
+
+const MAX_BACKOFF_MS: u64 = 500;
+const FAILURES_BEFORE_WARNING: u32 = 20;
+
+/// No marker is needed after these: a later epoch has ended the transaction, or the partition is read-only and
+/// never took its records.
+const SETTLED: [ErrorCode; 3] =
+    [ErrorCode::NONE, ErrorCode::INVALID_PRODUCER_EPOCH, ErrorCode::POLICY_VIOLATION];
+
+pub(super) async fn finish_all(node: Arc<Node>, epoch: LocalEpoch, mut endings: UnboundedReceiver<Ending>) {
+    let mut running = FuturesUnordered::new();
+    loop {
+        tokio::select! {
+            biased;
+            ending = endings.recv() => match ending {
+                Some(ending) => running.push(finish(&node, epoch, ending)),
+                None => return,
+            },
+            Some(()) = running.next() => {}
+        }
+    }
+}
+
+async fn finish(node: &Arc<Node>, epoch: LocalEpoch, ending: Ending) {
+    let mut missing: BTreeSet<(String, i32)> = ending
+        .topics
+        .iter()
+        .flat_map(|topic| topic.partitions.iter().map(|index| (topic.topic.clone(), *index)))
+        .collect();
+    for failures in 1.. {
+        let image = node.view().image.clone();
+        let mut by_leader = BTreeMap::<i32, Vec<(String, i32)>>::new();
+        for (topic, index) in std::mem::take(&mut missing) {
+            // A topic that has been deleted needs no marker.
+            if let Some(partition) = image.topic(&topic).and_then(|known| known.partition(index)) {
+                by_leader.entry(partition.leader).or_default().push((topic, index));
+            }
+        }
+        let attempts = by_leader.into_iter().map(|(leader, partitions)| {
+            send(node, &image, leader, marker(&ending, epoch, &partitions), partitions)
+        });
+        missing.extend(join_all(attempts).await.into_iter().flatten());
+        let Some((topic, index)) = missing.first() else { break };
+        if failures == FAILURES_BEFORE_WARNING {
+            warn!(
+                "transaction {:?} cannot end yet, as {topic}-{index} takes no marker; retrying",
+                ending.transactional_id
+            );
+        }
+        tokio::time::sleep(Duration::from_millis(backoff_ms(failures, MAX_BACKOFF_MS, node.env.random())))
+            .await;
+    }
+    let id = ending.transactional_id.clone();
+    let complete = node.transactions.ask(node, &id, move |shard, turn| {
+        shard.complete(&ending, turn);
+        Ok::<(), ErrorCode>(())
+    });
+    // If this is not stored, the next shard writes the markers again.
+    let _ = complete.await;
+}
+
+fn marker(ending: &Ending, epoch: LocalEpoch, partitions: &[(String, i32)]) -> WriteTxnMarkersRequest {
+    let topics = partitions.chunk_by(|a, b| a.0 == b.0).map(|group| WritableTxnMarkerTopic {
+        name: group[0].0.clone(),
+        partition_indexes: group.iter().map(|(_, index)| *index).collect(),
+    });
+    let marker = WritableTxnMarker {
+        producer_id: ending.producer.id,
+        producer_epoch: ending.producer.epoch,
+        transaction_result: ending.commits,
+        topics: topics.collect(),
+        coordinator_epoch: epoch.0,
+        transaction_version: if ending.has_raised_epoch { 2 } else { 0 },
+    };
+    WriteTxnMarkersRequest { markers: vec![marker] }
+}
+
+/// Returns the partitions that still lack the marker.
+async fn send(
+    node: &Arc<Node>,
+    image: &Image,
+    leader: i32,
+    request: WriteTxnMarkersRequest,
+    mut partitions: Vec<(String, i32)>,
+) -> Vec<(String, i32)> {
+    let mut views = node.views.subscribe();
+    let response = match leader == node.id() {
+        true => Some(write_markers(node, request).await),
+        false => tokio::select! {
+            biased;
+            response = node.peers.call_broker(image, leader, &request) => response.ok(),
+            // A leader that hangs must not keep the marker from its successor.
+            _ = views.wait_for(|view| !view.image.is_active(leader)) => None,
+        },
+    };
+    let topics = response.iter().flat_map(|response| &response.markers).flat_map(|marker| &marker.topics);
+    let settled: BTreeSet<(&str, i32)> = topics
+        .flat_map(|topic| {
+            topic
+                .partitions
+                .iter()
+                .filter(|result| SETTLED.contains(&result.error_code))
+                .map(|result| (topic.name.as_str(), result.partition_index))
+        })
+        .collect();
+    partitions.retain(|(topic, index)| !settled.contains(&(topic.as_str(), *index)));
+    partitions
+}
