@@ -17,27 +17,15 @@ enum Reason {
     AdvertisesOldProduce,
 }
 
-const NO_TRANSACTIONS: Reason = Reason::Lacks(END_TXN);
 const NO_SASL: Reason = Reason::Lacks(SASL_AUTHENTICATE);
-const NO_SHARE_GROUPS: Reason = Reason::Lacks(SHARE_FETCH);
-const END_TXN: i16 = 26;
 const SASL_AUTHENTICATE: i16 = 36;
-const SHARE_FETCH: i16 = 78;
-
-/// Tests that would fail, as they do not ask what the broker offers.
-const EXCLUDED: &[(&str, Reason)] = &[("TestTxnEtl", NO_TRANSACTIONS)];
 
 /// Tests that skip themselves.
 const SKIPPED: &[(&str, Reason)] = &[
-    ("TestConsumeRegexShareSkipsInternal", NO_SHARE_GROUPS),
     ("TestIssueProduceBrokerTooOldFailsRecords", Reason::AdvertisesOldProduce),
     ("TestOAuthAuth", NO_SASL),
     ("TestSCRAMAuth", NO_SASL),
     ("TestSCRAMAuthBadCredentials", NO_SASL),
-    ("TestShareGroup", NO_SHARE_GROUPS),
-    ("TestShareGroupAckOnClose", NO_SHARE_GROUPS),
-    ("TestShareGroupETL", NO_SHARE_GROUPS),
-    ("TestShareGroupOffsetsAdmin", NO_SHARE_GROUPS),
 ];
 
 const QUICK: &[&str] = &[
@@ -61,7 +49,7 @@ fn is_listed(list: &[(&str, Reason)], test: &str) -> bool {
 fn assert_reasons_hold(bootstrap: &str, known_tests: &[String]) {
     let apis = RawConnection::connect(bootstrap).call(&ApiVersionsRequest::default(), 0).api_keys;
     let first_version = |key| apis.iter().find(|api| api.api_key == key).map(|api| api.min_version);
-    for (test, reason) in EXCLUDED.iter().chain(SKIPPED) {
+    for (test, reason) in SKIPPED {
         assert!(
             known_tests.iter().any(|known| known == test),
             "franz-go has no {test}; take it off the list"
@@ -74,7 +62,7 @@ fn assert_reasons_hold(bootstrap: &str, known_tests: &[String]) {
     }
 }
 
-/// Runs the tests that are `chosen` and not excluded. Each must pass, or skip itself for a listed reason.
+/// Runs the tests that are `chosen`. Each must pass, or skip itself for a listed reason.
 pub fn assert_suite_passes(
     bootstrap: &str,
     replication_factor: usize,
@@ -83,8 +71,7 @@ pub fn assert_suite_passes(
     let suite = FranzGoSuite::prepare();
     let known = suite.tests();
     assert_reasons_hold(bootstrap, &known);
-    let tests: Vec<&str> =
-        known.iter().map(String::as_str).filter(|test| chosen(test) && !is_listed(EXCLUDED, test)).collect();
+    let tests: Vec<&str> = known.iter().map(String::as_str).filter(|test| chosen(test)).collect();
     let run = suite.run(&tests, bootstrap, replication_factor, RECORDS);
     println!("{}", run.report);
 
@@ -112,4 +99,13 @@ fn a_choice_of_its_tests_passes_on_one_node() {
 fn all_of_its_broker_tests_pass_on_one_node() {
     let node = OdrazNode::start(ODRAZ, &[]);
     assert!(assert_suite_passes(&node.bootstrap(), 1, |_| true) > QUICK.len());
+}
+
+#[test]
+#[ignore = "full matrix"]
+fn its_transactions_pass_on_one_node_and_on_three() {
+    for size in [1, 3] {
+        let cluster = OdrazCluster::start(ODRAZ, size, &[]);
+        assert_eq!(assert_suite_passes(&cluster.bootstrap(), size as usize, |test| test == "TestTxnEtl"), 1);
+    }
 }

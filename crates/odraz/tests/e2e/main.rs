@@ -31,3 +31,8 @@ mod support;
 mod switched_clients;
 mod tools;
 mod topologies;
+mod transactions;
+mod transactions_applications;
+mod transactions_failover;
+mod transactions_faults;
+mod transactions_support;

@@ -18,6 +18,7 @@ use self::channel::{Channel, Handle};
 pub use self::consumer::{Consumer, Start};
 pub use self::one_shot::OneShotReader;
 pub use self::producer::Producer;
+pub use self::programs::java_application;
 pub use self::record::{ConsumedRecord, Header, Offsets, Record};
 
 /// The values of `compression.type`.

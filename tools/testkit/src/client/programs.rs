@@ -17,6 +17,7 @@ pub(super) use sources;
 
 const JAVA: Sources =
     sources!("java": "Main.java" "Json.java" "AdminRole.java" "ConsumerRole.java" "ProducerRole.java");
+const APPLICATIONS: Sources = sources!("apps": "WordCounts.java" "Numbers.java");
 const PYTHON: Sources = sources!("python": "main.py" "protocol.py" "consumer.py" "producer.py");
 const GO: Sources =
     sources!("go": "go.mod" "go.sum" "main.go" "properties.go" "offsets.go" "consumer.go" "producer.go");
@@ -45,6 +46,24 @@ pub(super) fn command(kind: ClientKind) -> Command {
         }
         ClientKind::FranzGo => go_program("go-client", GO),
     }
+}
+
+/// Runs a main class of `clients/apps` or of Kafka 4.4, with both on the class path.
+pub fn java_application(class: &str) -> Command {
+    let jars = Release::V4_4.classpath();
+    let classes = cached("java-applications", (APPLICATIONS, Release::V4_4.version()), |dir| {
+        write_files(dir, APPLICATIONS)?;
+        std::fs::create_dir_all(dir.join("META-INF/services"))?;
+        write_files(
+            dir,
+            &[("META-INF/services/org.apache.kafka.connect.source.SourceConnector", "Numbers")],
+        )?;
+        let names = APPLICATIONS.iter().map(|(name, _)| name);
+        run_step(Command::new("javac").args(["-cp", &jars, "-proc:none"]).args(names).current_dir(dir))
+    });
+    let mut command = Jvm::FastStart.command(&format!("{}:{jars}", classes.display()));
+    command.args(["-Dorg.slf4j.simpleLogger.defaultLogLevel=warn", class]);
+    command
 }
 
 pub(super) fn go_program(name: &str, sources: Sources) -> Command {

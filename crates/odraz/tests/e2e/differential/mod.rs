@@ -6,6 +6,7 @@ mod produce;
 mod reads;
 mod side;
 mod topics;
+mod transactions;
 
 use crate::support::*;
 use side::Side;
@@ -15,7 +16,6 @@ const DELIBERATE: &[(&str, &str)] = &[
     ("create: reserved name", "a hand-made internal topic could have settings that lose the cluster's state"),
     ("alter: broker", "a broker's settings come only from its file"),
     ("automatic: first reply", "the topic exists before the reply, which saves the client a retry"),
-    ("producer id: transactional", "there are no transactions yet"),
     (
         "produce: inner offsets, None: stored",
         "Kafka stores offsets that lie outside their batch; Odraz renumbers",
@@ -68,6 +68,9 @@ scripts! {
     produce_timestamps => produce::timestamps,
     produce_codecs => produce::codecs,
     produce_sequences => produce::sequences,
+    transactions_in_version_1 => transactions::version_1,
+    transactions_in_version_2 => transactions::version_2,
+    transaction_limits => transactions::limits,
 }
 
 #[test]

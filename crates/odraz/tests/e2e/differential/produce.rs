@@ -216,7 +216,6 @@ pub fn producer_ids(side: &mut Side) {
         ("ID without epoch", None, 5, -1),
         ("epoch without ID", None, -1, 3),
         ("empty name", Some(""), -1, -1),
-        ("transactional", Some("diff"), -1, -1),
     ];
     for (label, name, producer_id, producer_epoch) in rows {
         let transactional_id = name.map(str::to_owned);

@@ -20,7 +20,7 @@ pub struct Side {
     /// The same on both sides.
     pub start_ms: i64,
     pub steps: Vec<(String, Vec<String>)>,
-    bootstrap: String,
+    pub bootstrap: String,
     prefix: String,
 }
 
