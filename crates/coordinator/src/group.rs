@@ -10,6 +10,7 @@ use crate::Turn;
 use crate::classic::ClassicGroup;
 use crate::consumer::ConsumerGroup;
 use crate::offsets::Offsets;
+use crate::share::ShareGroup;
 
 pub const CONSUMER_PROTOCOL_TYPE: &str = "consumer";
 
@@ -23,6 +24,7 @@ pub enum Membership {
     /// Also a group that only has offsets.
     Classic(ClassicGroup),
     Consumer(ConsumerGroup),
+    Share(ShareGroup),
 }
 
 impl Group {
@@ -38,6 +40,20 @@ impl Group {
         match &self.membership {
             Membership::Classic(group) => group.has_members(),
             Membership::Consumer(group) => group.has_members(),
+            Membership::Share(group) => group.has_members(),
+        }
+    }
+
+    /// Its committed offsets, or the start offsets of a share group.
+    pub fn positions(&self) -> &Offsets {
+        if let Membership::Share(group) = &self.membership { &group.starts } else { &self.offsets }
+    }
+
+    pub fn positions_mut(&mut self) -> &mut Offsets {
+        if let Membership::Share(group) = &mut self.membership {
+            &mut group.starts
+        } else {
+            &mut self.offsets
         }
     }
 
@@ -47,12 +63,14 @@ impl Group {
             && match &self.membership {
                 Membership::Classic(group) => group.is_blank(),
                 Membership::Consumer(group) => group.is_blank(),
+                Membership::Share(group) => group.is_blank(),
             }
     }
 
     /// Removes the stored membership of a group without members, which frees it to take another type.
     pub fn clear_membership(&mut self, turn: &mut Turn<'_>) {
-        match &self.membership {
+        match &mut self.membership {
+            Membership::Share(group) => group.erase(turn),
             Membership::Classic(group) => group.erase(turn),
             Membership::Consumer(group) => group.erase(turn),
         }
@@ -64,6 +82,7 @@ impl Group {
         match &self.membership {
             Membership::Classic(group) => group.subscribed_topics(),
             Membership::Consumer(group) => Some(group.subscribed_topics(image)),
+            Membership::Share(_) => None,
         }
     }
 
@@ -72,6 +91,8 @@ impl Group {
         let (changed_at_ms, is_awaited) = match &self.membership {
             Membership::Classic(group) => (group.changed_at_ms(), group.next_deadline_ms().is_some()),
             Membership::Consumer(group) => (group.changed_at_ms(), false),
+            // As in Kafka, a share group stays until it is deleted.
+            Membership::Share(_) => return,
         };
         let empty_since_ms = if self.has_members() { 0 } else { changed_at_ms };
         if let Some(subscribed) = self.subscribed_topics(turn.image) {
@@ -86,6 +107,7 @@ impl Group {
         match &mut self.membership {
             Membership::Classic(group) => group.resume(turn),
             Membership::Consumer(group) => group.resume(settings, turn),
+            Membership::Share(group) => group.resume(&settings.share, turn),
         }
     }
 
@@ -93,6 +115,7 @@ impl Group {
         match &self.membership {
             Membership::Classic(group) => group.next_deadline_ms(),
             Membership::Consumer(group) => group.next_deadline_ms(),
+            Membership::Share(group) => group.next_deadline_ms(),
         }
     }
 
@@ -100,6 +123,7 @@ impl Group {
         match &mut self.membership {
             Membership::Classic(group) => group.tick(turn),
             Membership::Consumer(group) => group.tick(settings, turn),
+            Membership::Share(group) => group.tick(turn),
         }
     }
 
@@ -107,6 +131,7 @@ impl Group {
         let (group_type, protocol_type, state) = match &self.membership {
             Membership::Classic(group) => ("classic", group.protocol_type(), group.state_name()),
             Membership::Consumer(group) => ("consumer", CONSUMER_PROTOCOL_TYPE, group.state_name()),
+            Membership::Share(group) => ("share", "share", group.state_name()),
         };
         ListedGroup {
             group_id: self.id.clone(),

@@ -9,11 +9,13 @@ mod group;
 mod offsets;
 mod records;
 mod shard;
+mod share;
 mod transactions;
 mod turn;
 
-pub use offsets::{FetchedOffsets, Marker, SourceOffset, SyncOutcome};
+pub use offsets::{FetchedOffsets, Marker, SharePosition, SourceOffset, SyncOutcome};
 pub use shard::GroupShard;
 pub use shard::Stager;
+pub use share::{Acknowledgement, BatchSpan, Deliveries, Demand, ShareProgress, StoredRun};
 pub use transactions::{Ending, LAST_PRODUCER_EPOCH, Producer, TransactionShard};
 pub use turn::{Client, FormatError, Output, Responder, Shard, StoredRecord, Turn, partition_for};

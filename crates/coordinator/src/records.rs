@@ -9,6 +9,7 @@ use odraz_metadata::PartitionId;
 use odraz_wire::prelude::*;
 use odraz_wire::{DecodeError, Decoder, Encoder, Wire};
 
+use crate::share::stored::{Claim, ShareMemberValue, ShareValue};
 use crate::{FormatError, StoredRecord};
 
 wire_struct! {
@@ -38,6 +39,8 @@ wire_struct! {
         pending: bool => tag(10004),
         /// When the topic of a synced offset was first seen to be no longer mirrored.
         released_at_ms: i64 = -1 => tag(10005),
+        /// Only for the start offset of a share group.
+        claim: Option<Claim> => tag(10010),
         /// The commits of transactions that have not ended, oldest first.
         staged: Vec<StagedOffset> => tag(10006),
     }
@@ -206,6 +209,9 @@ records! {
     Classic, classic: String => ClassicValue, kind 2, version 3, flexible false;
     Consumer, consumer: String => ConsumerValue, kind 1000, version 0, flexible true;
     Member, member: MemberKey => MemberValue, kind 1001, version 0, flexible true;
+    Share, share: String => ShareValue, kind 1010, version 0, flexible true;
+    ShareMember, share_member: MemberKey => ShareMemberValue, kind 1011, version 0, flexible true;
+    ShareStart, share_start: OffsetKey => OffsetValue, kind 1012, version 0, flexible true;
 }
 
 pub fn encode(prefix: i16, flexible: bool, body: &impl Wire) -> Vec<u8> {

@@ -1,13 +1,16 @@
-//! Decisions that change the configs of a topic or a mirror. A refusal leaves the draft as it was.
+//! Decisions that change the configs of a topic, a mirror or a group. A refusal leaves the draft as it was.
 
 use std::collections::BTreeSet;
 
-use odraz_settings::{KeyDef, Kind, MIRROR_KEYS, Properties, TOPIC_KEYS, split_list, validate_topic_configs};
+use odraz_settings::{
+    GROUP_CONFIG_KEYS, KeyDef, Kind, MIRROR_KEYS, NodeSettings, Properties, TOPIC_KEYS, split_list,
+    validate_group_configs, validate_topic_configs,
+};
 use odraz_wire::messages::incremental_alter_configs::AlterableConfig;
 use odraz_wire::{ApiError, ErrorCode};
 
 use crate::topic_admin::{check_name, existing};
-use crate::{Draft, mirrors};
+use crate::{Configs, Draft, GroupConfigsRecord, Record, mirrors};
 
 pub const SET: i8 = 0;
 const DELETE: i8 = 1;
@@ -50,6 +53,28 @@ pub fn alter_mirror(
 ) -> Result<(), ApiError> {
     let configs = changed(&draft.image().mirror(name)?.record.configs.0, changes, others, MIRROR_KEYS)?;
     mirrors::edit(draft, name, |mirror| mirror.configs.0 = configs)
+}
+
+pub fn alter_group(
+    draft: &mut Draft,
+    name: &str,
+    changes: &[AlterableConfig],
+    others: Others,
+    node: &NodeSettings,
+) -> Result<(), ApiError> {
+    if name.is_empty() {
+        return Err(ErrorCode::INVALID_REQUEST.because("name a group; the defaults are in the node's file"));
+    }
+    let current = draft.image().group_configs.get(name).map(|own| own.configs.0.clone()).unwrap_or_default();
+    let configs = changed(&current, changes, others, GROUP_CONFIG_KEYS)?;
+    validate_group_configs(&configs, node).map_err(|error| ErrorCode::INVALID_CONFIG.because(error))?;
+    if configs != current {
+        draft.put(Record::GroupConfigs(GroupConfigsRecord {
+            group: name.to_owned(),
+            configs: Configs(configs),
+        }));
+    }
+    Ok(())
 }
 
 fn changed(

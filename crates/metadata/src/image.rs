@@ -1,10 +1,11 @@
 //! The cluster's metadata at one point of the log. Cloning is cheap, and shares what did not change.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use bytes::Bytes;
 use imbl::OrdMap;
-use odraz_settings::{MirrorSettings, SettingsError};
+use odraz_settings::{GroupSettings, MirrorSettings, SettingsError};
 use odraz_wire::{ApiError, DecodeError, Decoder, ErrorCode, Uuid, Wire};
 
 use crate::records::*;
@@ -37,6 +38,7 @@ pub struct Image {
     pub topic_ids: OrdMap<String, Uuid>,
     pub mirrors: OrdMap<String, Arc<Mirror>>,
     pub remains: OrdMap<(Uuid, u64), RemainsRecord>,
+    pub group_configs: OrdMap<String, GroupConfigsRecord>,
 }
 
 #[derive(Debug, Clone)]
@@ -166,6 +168,12 @@ impl Image {
         })
     }
 
+    /// The node's settings, with those that the group has set for itself.
+    pub fn group_settings<'a>(&self, group: &str, node: &'a GroupSettings) -> Cow<'a, GroupSettings> {
+        let own = self.group_configs.get(group);
+        own.map_or(Cow::Borrowed(node), |own| Cow::Owned(node.with_configs(&own.configs.0)))
+    }
+
     /// Applies a command of the metadata log, or a snapshot to an empty image.
     pub fn replay(&mut self, version: u64, command: &[u8]) -> Result<(), FormatError> {
         let mut decoder = Decoder::new(Bytes::copy_from_slice(command), 0, true);
@@ -184,6 +192,7 @@ impl Image {
         records.extend(self.brokers.values().cloned().map(Record::Broker));
         records.extend(self.mirrors.values().map(|mirror| Record::Mirror(mirror.record.clone())));
         records.extend(self.remains.values().cloned().map(Record::Remains));
+        records.extend(self.group_configs.values().cloned().map(Record::GroupConfigs));
         for topic in self.topics.values() {
             records.push(Record::Topic(topic.record.clone()));
             records.extend(topic.partitions.iter().map(|partition| Record::Partition((**partition).clone())));
@@ -228,6 +237,10 @@ impl Image {
                 drop(self.remains.remove(&remains.key()))
             }
             Record::Remains(remains) => drop(self.remains.insert(remains.key(), remains)),
+            Record::GroupConfigs(record) if record.configs.0.is_empty() => {
+                drop(self.group_configs.remove(&record.group))
+            }
+            Record::GroupConfigs(record) => drop(self.group_configs.insert(record.group.clone(), record)),
             Record::Mirror(record) => {
                 let settings = MirrorSettings::parse(&record.configs.0);
                 self.mirrors.insert(record.name.clone(), Arc::new(Mirror { record, settings }));

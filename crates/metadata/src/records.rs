@@ -27,6 +27,7 @@ wire_enum! {
         /// a record of each, so that a node with many partitions can start on a full disk.
         Restart(BrokerId) = 8,
         RemoveBroker(BrokerId) = 9,
+        GroupConfigs(GroupConfigsRecord) = 10,
     }
 }
 
@@ -217,6 +218,14 @@ wire_struct! {
 wire_struct! {
     pub struct RemoveMirrorRecord {
         name: String,
+    }
+}
+
+wire_struct! {
+    /// Without configs, the record goes. It does not depend on whether the group exists.
+    pub struct GroupConfigsRecord {
+        group: String,
+        configs: Configs,
     }
 }
 

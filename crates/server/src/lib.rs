@@ -19,6 +19,7 @@ mod producer_ids;
 mod replicas;
 mod replication;
 mod server;
+mod share;
 mod transactions;
 mod workers;
 

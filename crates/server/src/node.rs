@@ -23,6 +23,7 @@ use crate::net::Listener;
 use crate::producer_ids::ProducerIds;
 use crate::replicas::View;
 use crate::server::StartError;
+use crate::share::Shares;
 use crate::workers::Workers;
 
 pub struct Node {
@@ -39,6 +40,7 @@ pub struct Node {
     pub views: watch::Sender<Arc<View>>,
     pub sources: Sources,
     pub fetch_sessions: FetchSessions,
+    pub shares: Shares,
     pub producer_ids: ProducerIds,
     pub groups: Groups,
     pub transactions: crate::transactions::Transactions,
@@ -70,6 +72,7 @@ impl Node {
             views: watch::Sender::default(),
             sources: Sources::default(),
             fetch_sessions: FetchSessions::new(settings.max_fetch_sessions),
+            shares: Shares::default(),
             producer_ids: ProducerIds::default(),
             groups: crate::groups::coordinator(&settings.groups),
             transactions: crate::transactions::coordinator(&settings.transactions),

@@ -157,6 +157,7 @@ async fn open_for_clients(node: &Arc<Node>) {
         crate::cleaner::start(node);
         tasks.spawn_vital("group coordinator", crate::groups::run(node.clone())).detach();
         tasks.spawn_vital("transaction coordinator", crate::transactions::run(node.clone())).detach();
+        tasks.spawn_vital("share upkeep", crate::share::run_upkeep(node.clone())).detach();
         tasks.spawn_vital("mirror supervisor", mirror::supervise(node.clone())).detach();
         tasks.spawn_vital("mirror lifecycle", mirror::run_lifecycle(node.clone())).detach();
     }

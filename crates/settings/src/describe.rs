@@ -10,6 +10,7 @@ pub enum ConfigSource {
     Topic = 1,
     StaticBroker = 4,
     Default = 5,
+    Group = 8,
 }
 
 impl ConfigSource {

@@ -8,6 +8,7 @@ mod client;
 mod describe;
 mod duration;
 mod error;
+mod group;
 mod key;
 mod mirror;
 mod names;
@@ -24,12 +25,13 @@ pub use client::{CLIENT_KEYS, ClientSettings};
 pub use describe::{ConfigSource, DescribedKey, Synonym};
 pub use duration::parse_duration;
 pub use error::SettingsError;
+pub use group::{GROUP_CONFIG_KEYS, describe_group, validate_group_configs};
 pub use key::{KeyDef, Kind, Validator, is_secret};
 pub use mirror::{MIRROR_KEYS, MirrorSettings, StartFrom, describe_mirror};
 pub use names::validate_name;
 pub use node::{
     CleanerSettings, ClusterSettings, GroupSettings, Listener, NODE_KEYS, NodeSettings, ServeOverrides,
-    SingleReplicaSync, TransactionSettings, describe_node,
+    ShareReset, ShareSettings, SingleReplicaSync, TransactionSettings, describe_node,
 };
 pub use patterns::{Patterns, split_list};
 pub use properties::{parse_assignment, read_properties};

@@ -1,6 +1,6 @@
 //! The key tables as Markdown.
 
-use crate::{CLIENT_KEYS, KeyDef, MIRROR_KEYS, NODE_KEYS, TOPIC_KEYS};
+use crate::{CLIENT_KEYS, GROUP_CONFIG_KEYS, KeyDef, MIRROR_KEYS, NODE_KEYS, TOPIC_KEYS};
 
 /// The tables of `docs/configuration.md`.
 pub fn reference_tables() -> String {
@@ -11,6 +11,7 @@ pub fn reference_tables() -> String {
         table("Connection keys", CLIENT_KEYS.iter()),
         table("Mirror keys", MIRROR_KEYS.iter()),
         table("Topic keys", TOPIC_KEYS.iter()),
+        table("Group keys", GROUP_CONFIG_KEYS.iter()),
     ]
     .join("\n")
 }

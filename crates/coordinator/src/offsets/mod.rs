@@ -1,6 +1,7 @@
 //! The committed offsets of one group.
 
 mod fetch;
+mod share;
 mod staged;
 mod sync;
 
@@ -11,12 +12,14 @@ use odraz_metadata::{Image, Topic};
 use crate::Turn;
 use crate::records::{self, OffsetKey, OffsetValue};
 pub use fetch::FetchedOffsets;
+pub use share::SharePosition;
 pub use staged::Marker;
 pub use sync::{SourceOffset, SyncOutcome};
 
 #[derive(Default)]
 pub struct Offsets {
     group: String,
+    is_of_share_group: bool,
     topics: BTreeMap<String, BTreeMap<i32, OffsetValue>>,
 }
 
@@ -78,7 +81,8 @@ impl Offsets {
     pub fn write(&mut self, topic: &str, partition: i32, value: Option<OffsetValue>, turn: &mut Turn<'_>) {
         if self.get(topic, partition) != value.as_ref() {
             let key = OffsetKey { group: self.group.clone(), topic: topic.to_owned(), partition };
-            turn.write(records::offset(key, value.as_ref()));
+            let record = if self.is_of_share_group { records::share_start } else { records::offset };
+            turn.write(record(key, value.as_ref()));
             self.apply(topic, partition, value);
         }
     }

@@ -18,6 +18,8 @@ pub enum SyncOutcome {
     Synced,
     /// The group has members here, so its offsets stay as they are.
     ActiveHere,
+    /// The name is that of a share group here and of a consumer group there, or the reverse.
+    NameTaken,
 }
 
 impl OffsetValue {

@@ -44,6 +44,7 @@ impl GroupShard {
         if !self.settings.classic_session_timeouts_ms.contains(&request.session_timeout_ms) {
             return Err(ErrorCode::INVALID_SESSION_TIMEOUT);
         }
+        self.check_not_shared(&request.group_id).map_err(|_| ErrorCode::INCONSISTENT_GROUP_PROTOCOL)?;
         self.check_room(&request.group_id).map_err(|error| error.code)
     }
 
@@ -80,6 +81,7 @@ impl GroupShard {
                 let left = match &mut group.membership {
                     Membership::Classic(classic) => classic.leave(&leaver, turn),
                     Membership::Consumer(consumer) => consumer.evict(&leaver, settings, turn),
+                    Membership::Share(_) => Err(ErrorCode::UNKNOWN_MEMBER_ID),
                 };
                 MemberResponse {
                     member_id: leaver.member_id,
@@ -99,6 +101,7 @@ impl GroupShard {
     ) -> Result<ConsumerGroupHeartbeatResponse, ApiError> {
         check_heartbeat(&request, client.version, &self.settings)?;
         self.check_room(&request.group_id)?;
+        self.check_not_shared(&request.group_id)?;
         self.change(&request.group_id.clone(), turn, |group, settings, turn| {
             if let Membership::Consumer(consumer) = &mut group.membership {
                 return consumer.heartbeat(request, client, settings, turn);

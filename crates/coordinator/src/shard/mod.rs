@@ -3,6 +3,7 @@
 mod admin;
 mod members;
 mod offsets;
+mod share;
 mod staged;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -48,9 +49,9 @@ impl GroupShard {
     ) -> T {
         let group = self.groups.entry(id.to_owned()).or_insert_with(|| Group::new(id));
         let (had_members, old_deadline_ms) = (group.has_members(), group.next_deadline_ms());
-        let result = change(group, &self.settings, turn);
+        let result = change(group, &turn.image.group_settings(id, &self.settings), turn);
         if had_members && !group.has_members() {
-            group.offsets.apply_pending(turn);
+            group.positions_mut().apply_pending(turn);
         }
         if let Some(at_ms) = old_deadline_ms {
             self.deadlines.remove(&(at_ms, id.to_owned()));
@@ -126,6 +127,15 @@ impl Shard for GroupShard {
                     group.apply_member(&key.member_id, value)
                 });
             }
+            Record::Share(id, value) => {
+                self.restore_share(&id, value.is_none(), |group| group.apply_group(value))
+            }
+            Record::ShareMember(key, value) => self.restore_share(&key.group, value.is_none(), |group| {
+                group.apply_member(&key.member_id, value)
+            }),
+            Record::ShareStart(key, value) => self.restore_share(&key.group, value.is_none(), |group| {
+                group.starts.apply(&key.topic, key.partition, value)
+            }),
         }
         Ok(())
     }
@@ -139,9 +149,9 @@ impl Shard for GroupShard {
         self.next_expiry_ms = turn.now_ms.saturating_add(self.settings.offsets_retention_check_interval_ms);
         self.change_all(turn, |group, settings, turn| {
             group.resume(settings, turn);
-            group.offsets.forget_deleted_topics(turn);
+            group.positions_mut().forget_deleted_topics(turn);
             if !group.has_members() {
-                group.offsets.apply_pending(turn);
+                group.positions_mut().apply_pending(turn);
             }
         });
     }
@@ -151,7 +161,7 @@ impl Shard for GroupShard {
             turn.image.topics.get(id).is_none_or(|new| new.record.incarnation != old.record.incarnation)
         });
         if has_lost_a_topic {
-            self.change_all(turn, |group, _, turn| group.offsets.forget_deleted_topics(turn));
+            self.change_all(turn, |group, _, turn| group.positions_mut().forget_deleted_topics(turn));
         }
     }
 
@@ -168,7 +178,7 @@ impl Shard for GroupShard {
             self.next_expiry_ms =
                 turn.now_ms.saturating_add(self.settings.offsets_retention_check_interval_ms);
             self.change_all(turn, |group, settings, turn| {
-                group.offsets.forget_deleted_topics(turn);
+                group.positions_mut().forget_deleted_topics(turn);
                 group.expire(settings, turn);
             });
         }

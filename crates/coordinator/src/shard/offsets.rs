@@ -41,11 +41,8 @@ impl GroupShard {
         turn: &mut Turn<'_>,
     ) -> Result<Vec<OffsetCommitResponseTopic>, ErrorCode> {
         let partitions = request.topics.iter().flat_map(|topic| &topic.partitions);
-        if partitions.count().saturating_mul(request.group_id.len() + OFFSET_RECORD_OVERHEAD_BYTES)
-            > MAX_COMMIT_BYTES
-        {
-            return Err(ErrorCode::INVALID_COMMIT_OFFSET_SIZE);
-        }
+        check_commit_size(&request.group_id, partitions.count())?;
+        self.check_not_shared(&request.group_id).map_err(|error| error.code)?;
         self.check_room(&request.group_id).map_err(|error| error.code)?;
         self.change(&request.group_id, turn, |group, settings, turn| {
             // A producer that predates KIP-447 names no member, and is fenced by its own epoch alone.
@@ -95,6 +92,7 @@ impl GroupShard {
         request: OffsetDeleteRequest,
         turn: &mut Turn<'_>,
     ) -> Result<Vec<OffsetDeleteResponseTopic>, ErrorCode> {
+        self.check_not_shared(&request.group_id).map_err(|error| error.code)?;
         let group = self.existing(&request.group_id).map_err(|error| error.code)?;
         if group.has_members() && group.listed().protocol_type != CONSUMER_PROTOCOL_TYPE {
             return Err(ErrorCode::NON_EMPTY_GROUP);
@@ -132,6 +130,9 @@ impl GroupShard {
         previous_round_wall_ms: Option<i64>,
         turn: &mut Turn<'_>,
     ) -> Result<SyncOutcome, ErrorCode> {
+        if self.check_not_shared(group_id).is_err() {
+            return Ok(SyncOutcome::NameTaken);
+        }
         self.check_room(group_id).map_err(|error| error.code)?;
         self.change(group_id, turn, |group, _, turn| {
             let has_members = group.has_members();
@@ -143,8 +144,15 @@ impl GroupShard {
     /// Each offset that is still as a source had it, with its group.
     pub fn synced_offsets(&self) -> Vec<(String, SourceOffset)> {
         let groups = self.groups.values();
-        groups.flat_map(|group| group.offsets.synced().map(|offset| (group.id.clone(), offset))).collect()
+        groups.flat_map(|group| group.positions().synced().map(|offset| (group.id.clone(), offset))).collect()
     }
+}
+
+pub(super) fn check_commit_size(group_id: &str, partition_count: usize) -> Result<(), ErrorCode> {
+    if partition_count.saturating_mul(group_id.len() + OFFSET_RECORD_OVERHEAD_BYTES) > MAX_COMMIT_BYTES {
+        return Err(ErrorCode::INVALID_COMMIT_OFFSET_SIZE);
+    }
+    Ok(())
 }
 
 fn find_topic<'a>(
@@ -175,6 +183,7 @@ fn check_committer(
     }
     match &mut group.membership {
         Membership::Classic(classic) => classic.check_commit(request, turn),
+        Membership::Share(_) => Err(ErrorCode::GROUP_ID_NOT_FOUND),
         Membership::Consumer(consumer) => {
             let known = request
                 .topics

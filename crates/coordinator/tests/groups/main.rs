@@ -2,5 +2,7 @@
 
 mod classic;
 mod consumer;
+mod deliveries;
 mod offsets;
+mod share;
 mod story;

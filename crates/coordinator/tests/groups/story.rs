@@ -69,7 +69,12 @@ impl Story {
         self.log.extend(turn.output.records);
         turn.output.replies.into_iter().for_each(|reply| reply());
         let durable = |shard: &GroupShard| {
-            (shard.describe_consumer(GROUP, &self.image).ok(), shard.fetch(&everything(), 9, &self.image))
+            let share = (shard.describe_share(GROUP, &self.image).ok(), shard.share_positions(GROUP));
+            (
+                share,
+                shard.describe_consumer(GROUP, &self.image).ok(),
+                shard.fetch(&everything(), 9, &self.image),
+            )
         };
         assert_eq!(durable(&self.replayed(false)), durable(&self.shard));
         assert_eq!(durable(&self.replayed(true)), durable(&self.shard));

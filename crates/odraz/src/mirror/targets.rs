@@ -8,7 +8,7 @@ use odraz_wire::mirror::SourceOffset;
 use super::status::{FAILED, PartitionStatus, Status, known};
 use crate::failure::Failure;
 
-const AWAITED_SYNCS: [&str; 2] = ["configs", "groups"];
+const AWAITED_SYNCS: [&str; 3] = ["configs", "groups", "share-groups"];
 
 /// For each topic and partition, where it ended at the source, or why that is unknown.
 #[derive(Debug, Default)]
@@ -171,9 +171,13 @@ mod tests {
 
     #[test]
     fn configs_and_groups_need_a_round_that_began_after_the_call() {
-        for (name, age_ms, over) in
-            [("configs", -1, false), ("groups", 101, false), ("groups", 100, true), ("topics", -1, true)]
-        {
+        for (name, age_ms, over) in [
+            ("configs", -1, false),
+            ("groups", 101, false),
+            ("groups", 100, true),
+            ("share-groups", 101, false),
+            ("topics", -1, true),
+        ] {
             let sync = DescribedSync { name: name.into(), age_ms, ..Default::default() };
             let status = Status { syncs: vec![("dr".into(), sync)], ..copy("MIRRORING", 5) };
             assert_eq!(is_over(&[5], &status), over, "{name} {age_ms}");

@@ -15,6 +15,7 @@ mod mirror_failover;
 mod mirror_status;
 mod offset_for_leader_epoch;
 mod produce;
+mod share;
 mod transactions;
 
 use std::net::SocketAddr;
@@ -27,11 +28,12 @@ use odraz_wire::mirror::*;
 use odraz_wire::{Api, DecodeError, Request};
 
 use crate::cluster::rpc::*;
+use crate::cluster::share_rpc::*;
 use crate::node::Node;
 pub use admin::TOPIC_RESOURCE_TYPE;
 use answer::Answer;
 pub use answer::Outcome;
-pub use fetch::FetchSessions;
+pub use fetch::{FetchSessions, read_error};
 
 const START_PATIENCE: std::time::Duration = std::time::Duration::from_secs(2);
 
@@ -43,6 +45,8 @@ pub struct Peer {
     pub address: SocketAddr,
     pub is_for_clients: bool,
     pub is_for_nodes: bool,
+    /// What must end with the connection holds this weakly.
+    pub lifeline: Arc<()>,
 }
 
 impl Peer {
@@ -138,6 +142,15 @@ apis! {
     DescribeGroupsRequest 0..=6 => groups::admin::describe_classic,
     ConsumerGroupDescribeRequest 0..=1 => groups::admin::describe_consumer,
     DeleteGroupsRequest 0..=3 => groups::admin::delete,
+    ShareGroupHeartbeatRequest 1..=1 => share::groups::heartbeat,
+    ShareGroupDescribeRequest 1..=1 => share::groups::describe,
+    ShareFetchRequest 1..=2 => share::consume::fetch,
+    ShareAcknowledgeRequest 1..=2 => share::consume::acknowledge,
+    DescribeShareGroupOffsetsRequest 0..=1 => share::groups::describe_offsets,
+    AlterShareGroupOffsetsRequest 0..=0 => share::groups::alter_offsets,
+    DeleteShareGroupOffsetsRequest 0..=0 => share::groups::delete_offsets,
+    ClaimShareState 0..=0 => share::claim_state,
+    WriteShareState 0..=0 => share::write_state,
     CreateClusterMirrorRequest 0..=0 => mirror_admin::create,
     StartMirrorTopicsRequest 0..=0 => mirror_admin::start,
     StopMirrorTopicsRequest 0..=0 => mirror_failover::stop,

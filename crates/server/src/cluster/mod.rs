@@ -4,5 +4,6 @@ pub mod controller;
 pub mod membership;
 mod peers;
 pub mod rpc;
+pub mod share_rpc;
 
 pub use peers::Peers;

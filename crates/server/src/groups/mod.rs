@@ -47,12 +47,14 @@ pub async fn coordinates(node: &Arc<Node>, group: &str) -> Result<bool, ErrorCod
 pub async fn sync_offsets(
     node: &Arc<Node>,
     group: &str,
+    is_share: bool,
     offsets: Vec<SourceOffset>,
     previous_round_wall_ms: Option<i64>,
 ) -> Result<SyncOutcome, ErrorCode> {
     let id = group.to_owned();
+    let sync = if is_share { GroupShard::sync_share_offsets } else { GroupShard::sync_offsets };
     node.groups
-        .ask(node, group, move |shard, turn| shard.sync_offsets(&id, offsets, previous_round_wall_ms, turn))
+        .ask(node, group, move |shard, turn| sync(shard, &id, offsets, previous_round_wall_ms, turn))
         .await
 }
 

@@ -53,7 +53,8 @@ pub async fn clamp_synced(
     Ok(())
 }
 
-async fn ask_leaders(
+/// Leaves out the partitions whose leader does not answer.
+pub async fn ask_leaders(
     node: &Node,
     view: &View,
     partitions: Vec<&PartitionRecord>,

@@ -1,4 +1,4 @@
-//! Carries the committed offsets of the source's consumer groups over.
+//! Carries the committed offsets of the source's consumer groups over, and the start offsets of its share groups.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
@@ -13,7 +13,7 @@ use odraz_wire::{ApiError, ErrorCode};
 use tokio::time::timeout;
 
 use super::config_sync::retain_same_topics;
-use super::source_groups::{list_groups, read_offsets};
+use super::source_groups::{list_groups, list_share_groups, read_offsets, read_start_offsets};
 use super::sync::{Round, SyncTask};
 use crate::groups::{self, SourceOffset, SyncOutcome};
 
@@ -21,8 +21,11 @@ const GROUPS_PER_CALL: usize = 500;
 /// A broker that hangs holds the next round of the others up for this long.
 const BROKER_PATIENCE: Duration = Duration::from_secs(10);
 
+pub(super) type ConsumerGroupSync = GroupSync<false>;
+pub(super) type ShareGroupSync = GroupSync<true>;
+
 #[derive(Default)]
-pub(super) struct GroupSync {
+pub(super) struct GroupSync<const IS_SHARE: bool> {
     connections: BTreeMap<i32, Connection>,
     /// When the last complete round began. Commits here before that are older than any change seen now.
     previous_round_wall_ms: Option<i64>,
@@ -39,8 +42,8 @@ struct Harvest {
     skipped: Vec<SkippedItem>,
 }
 
-impl SyncTask for GroupSync {
-    const NAME: &str = "groups";
+impl<const IS_SHARE: bool> SyncTask for GroupSync<IS_SHARE> {
+    const NAME: &str = if IS_SHARE { "share-groups" } else { "groups" };
 
     /// Each node syncs the groups that it coordinates.
     fn runs_on(_: i32, _: &Image, _: &str) -> bool {
@@ -70,7 +73,8 @@ impl SyncTask for GroupSync {
         let (mut connections, previous_ms) =
             (std::mem::take(&mut self.connections), self.previous_round_wall_ms);
         let brokers = cluster.brokers().into_keys().map(|broker| {
-            let work = sync_broker(&round, broker, connections.remove(&broker), &topics, previous_ms);
+            let work =
+                sync_broker::<IS_SHARE>(&round, broker, connections.remove(&broker), &topics, previous_ms);
             async move {
                 (
                     broker,
@@ -123,7 +127,7 @@ fn is_selected(settings: &MirrorSettings, group: &str) -> bool {
     settings.groups_include.matches(group) && !settings.groups_exclude.matches(group)
 }
 
-async fn sync_broker(
+async fn sync_broker<const IS_SHARE: bool>(
     round: &Round<'_>,
     broker: i32,
     connection: Option<Connection>,
@@ -136,7 +140,9 @@ async fn sync_broker(
             round.source.cluster.connect_broker(broker).await.map_err(|error| round.source.refusal(&error))?
         }
     };
-    let mut harvest = Harvest { listed: list_groups(&mut connection).await?, skipped: Vec::new() };
+    let listed =
+        if IS_SHARE { list_share_groups(&mut connection).await } else { list_groups(&mut connection).await };
+    let mut harvest = Harvest { listed: listed?, skipped: Vec::new() };
     harvest
         .listed
         .retain(|group| is_selected(round.settings, group) && !groups::is_elsewhere(round.node, group));
@@ -146,23 +152,27 @@ async fn sync_broker(
         partition.is_some_and(|partition| partition.mirror_state() != Some(MirrorState::Failed))
     };
     for chunk in harvest.listed.chunks(GROUPS_PER_CALL) {
-        let stores =
-            read_offsets(&mut connection, chunk).await?.into_iter().map(|(group, offsets)| async move {
-                match offsets {
-                    Ok(offsets) => {
-                        store(
-                            round,
-                            &group,
-                            offsets.into_iter().filter(is_synced).collect(),
-                            previous_round_wall_ms,
-                        )
-                        .await
-                    }
-                    // The group's coordinator is moving, so this round is not complete.
-                    Err(code) if code.is_retriable() => Err(code.into()),
-                    Err(code) => Ok(Some(refused(&group, code))),
+        let read = if IS_SHARE {
+            read_start_offsets(&mut connection, chunk).await
+        } else {
+            read_offsets(&mut connection, chunk).await
+        };
+        let stores = read?.into_iter().map(|(group, offsets)| async move {
+            match offsets {
+                Ok(offsets) => {
+                    store::<IS_SHARE>(
+                        round,
+                        &group,
+                        offsets.into_iter().filter(is_synced).collect(),
+                        previous_round_wall_ms,
+                    )
+                    .await
                 }
-            });
+                // The group's coordinator is moving, so this round is not complete.
+                Err(code) if code.is_retriable() => Err(code.into()),
+                Err(code) => Ok(Some(refused(&group, code))),
+            }
+        });
         for stored in join_all(stores).await {
             harvest.skipped.extend(stored?);
         }
@@ -170,7 +180,7 @@ async fn sync_broker(
     Ok((connection, harvest))
 }
 
-async fn store(
+async fn store<const IS_SHARE: bool>(
     round: &Round<'_>,
     group: &str,
     offsets: Vec<SourceOffset>,
@@ -180,10 +190,16 @@ async fn store(
     if offsets.is_empty() || !groups::coordinates(round.node, group).await.map_err(unstored)? {
         return Ok(None);
     }
-    let reason = match groups::sync_offsets(round.node, group, offsets, previous_round_wall_ms).await {
+    let reason = match groups::sync_offsets(round.node, group, IS_SHARE, offsets, previous_round_wall_ms)
+        .await
+    {
         Ok(SyncOutcome::Synced) => return Ok(None),
         Ok(SyncOutcome::ActiveHere) => {
             "it has members here, and owns its offsets until it is empty".to_owned()
+        }
+        Ok(SyncOutcome::NameTaken) => {
+            let kind = if IS_SHARE { "consumer" } else { "share" };
+            format!("a {kind} group has this name here; delete that group, or add the name to groups.exclude")
         }
         Err(code) if code.is_retriable() => return Err(unstored(code)),
         Err(code) => format!("its offsets cannot be stored here ({code})"),

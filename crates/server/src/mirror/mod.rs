@@ -21,7 +21,7 @@ mod sync;
 mod topic_sync;
 mod torn;
 
-pub use clamp::{clamp_synced, own_log_bounds};
+pub use clamp::{ask_leaders, clamp_synced, own_log_bounds};
 pub use create::{create, ensure};
 pub use failover_report::{failover_report, keep_clamps};
 pub use gather::{Gathered, gather, own_state};

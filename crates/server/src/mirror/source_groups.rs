@@ -1,8 +1,9 @@
-//! Reads consumer groups and their offsets from one source broker, in whatever version it speaks.
+//! Reads groups and their offsets from one source broker, in whatever version it speaks.
 
 use std::time::Duration;
 
 use odraz_client::{ClientError, Connection};
+use odraz_wire::messages::describe_share_group_offsets::*;
 use odraz_wire::messages::list_groups::{ListGroupsRequest, ListedGroup};
 use odraz_wire::messages::offset_fetch::{OffsetFetchRequest, OffsetFetchRequestGroup};
 use odraz_wire::{ApiError, ErrorCode};
@@ -72,4 +73,54 @@ pub(super) async fn read_offsets(
         all.push((group.clone(), committed!(response)));
     }
     Ok(all)
+}
+
+/// The share groups that this broker coordinates. A release without them has none.
+pub(super) async fn list_share_groups(connection: &mut Connection) -> Result<Vec<String>, ApiError> {
+    if connection.version::<DescribeShareGroupOffsetsRequest>().is_err() {
+        return Ok(Vec::new());
+    }
+    let request = ListGroupsRequest { types_filter: vec!["share".to_owned()], ..Default::default() };
+    let response = connection.call(&request).await.map_err(unreachable)?;
+    response.error_code.into_result(None)?;
+    let shared = response.groups.into_iter().filter(|group| group.group_type.eq_ignore_ascii_case("share"));
+    Ok(shared.map(|group| group.group_id).collect())
+}
+
+pub(super) async fn read_start_offsets(
+    connection: &mut Connection,
+    groups: &[String],
+) -> Result<Vec<GroupOffsets>, ApiError> {
+    let wanted =
+        |group: &String| DescribeShareGroupOffsetsRequestGroup { group_id: group.clone(), topics: None };
+    let request = DescribeShareGroupOffsetsRequest { groups: groups.iter().map(wanted).collect() };
+    let response = connection.call(&request).await.map_err(unreachable)?;
+    Ok(response.groups.iter().map(|group| (group.group_id.clone(), start_offsets(group))).collect())
+}
+
+fn start_offsets(group: &DescribeShareGroupOffsetsResponseGroup) -> Result<Vec<SourceOffset>, ErrorCode> {
+    if group.error_code.is_error() {
+        return Err(group.error_code);
+    }
+    let mut offsets = Vec::new();
+    for topic in &group.topics {
+        for found in &topic.partitions {
+            match found.error_code {
+                ErrorCode::NONE if found.start_offset >= 0 => offsets.push(SourceOffset {
+                    topic: topic.topic_name.clone(),
+                    partition: found.partition_index,
+                    offset: found.start_offset,
+                    // The source gives the partition's present epoch, whose change says nothing about the group.
+                    leader_epoch: -1,
+                    metadata: String::new(),
+                }),
+                // Kafka keeps each partition's state with a coordinator of its own.
+                code @ (ErrorCode::NOT_COORDINATOR
+                | ErrorCode::COORDINATOR_NOT_AVAILABLE
+                | ErrorCode::COORDINATOR_LOAD_IN_PROGRESS) => return Err(code),
+                _ => {}
+            }
+        }
+    }
+    Ok(offsets)
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::config_sync::ConfigSync;
-use super::group_sync::GroupSync;
+use super::group_sync::{ConsumerGroupSync, ShareGroupSync};
 use super::topic_sync::TopicSync;
 use super::{Source, dispatch, leaders, repair, sync};
 use crate::node::{Node, TaskGuard};
@@ -42,6 +42,11 @@ fn spawn_tasks(node: &Arc<Node>, source: &Arc<Source>) -> Vec<TaskGuard> {
         tasks.spawn_vital("repair", repair::run(node.clone(), source.clone())),
         tasks.spawn_vital("topic sync", sync::run(node.clone(), source.clone(), TopicSync)),
         tasks.spawn_vital("config sync", sync::run(node.clone(), source.clone(), ConfigSync::default())),
-        tasks.spawn_vital("group sync", sync::run(node.clone(), source.clone(), GroupSync::default())),
+        tasks
+            .spawn_vital("group sync", sync::run(node.clone(), source.clone(), ConsumerGroupSync::default())),
+        tasks.spawn_vital(
+            "share group sync",
+            sync::run(node.clone(), source.clone(), ShareGroupSync::default()),
+        ),
     ]
 }

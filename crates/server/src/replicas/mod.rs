@@ -11,5 +11,6 @@ mod view;
 
 pub use reconcile::reconcile;
 pub use replica::{Replica, Role, TopicRules, WriteError};
+pub use signal::Signal;
 pub use upkeep::{close_all, run_upkeep};
 pub use view::{TopicRef, View};

@@ -6,7 +6,7 @@ use crate::Kind::{Int, List, Long};
 use crate::Validator::{AtLeast, Between, SomeOf};
 use crate::key::{key, list_items};
 use crate::values::Values;
-use crate::{KeyDef, SettingsError};
+use crate::{KeyDef, SettingsError, ShareSettings};
 
 #[rustfmt::skip]
 pub(super) static GROUP_KEYS: &[KeyDef] = &[
@@ -48,6 +48,7 @@ pub struct GroupSettings {
     pub commit_timeout_ms: u64,
     pub topic_partitions: usize,
     pub topic_segment_bytes: i32,
+    pub share: ShareSettings,
 }
 
 impl GroupSettings {
@@ -72,6 +73,7 @@ impl GroupSettings {
             commit_timeout_ms: values.get("offsets.commit.timeout.ms")?,
             topic_partitions: values.get("offsets.topic.num.partitions")?,
             topic_segment_bytes: values.get("offsets.topic.segment.bytes")?,
+            share: ShareSettings::parse(values)?,
         };
         let (key, problem) = if settings.assignors.is_empty() {
             ("group.consumer.assignors", "it is empty; write uniform, range or both")

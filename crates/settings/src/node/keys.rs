@@ -74,6 +74,7 @@ pub static NODE_KEYS: LazyLock<Vec<KeyDef>> = LazyLock::new(|| {
     OWN_KEYS
         .iter()
         .chain(super::groups::GROUP_KEYS)
+        .chain(super::share::SHARE_KEYS)
         .chain(super::transactions::TRANSACTION_KEYS)
         .copied()
         .chain(topic_defaults)

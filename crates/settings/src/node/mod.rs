@@ -6,6 +6,7 @@ mod groups;
 mod keys;
 mod listeners;
 mod refusals;
+mod share;
 mod transactions;
 
 use std::path::PathBuf;
@@ -17,6 +18,7 @@ pub use groups::GroupSettings;
 pub use keys::NODE_KEYS;
 pub(crate) use keys::kafka_broker_keys;
 pub use listeners::Listener;
+pub use share::{ShareReset, ShareSettings};
 pub use transactions::TransactionSettings;
 
 use crate::describe::node_synonyms;

@@ -64,6 +64,7 @@ public final class Main {
         HANDLES.put(handle, switch (args.get("role").asText()) {
             case "producer" -> new ProducerRole(properties);
             case "consumer" -> new ConsumerRole(properties);
+            case "share" -> new ShareRole(properties);
             default -> new AdminRole(properties);
         });
         return null;

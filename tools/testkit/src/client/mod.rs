@@ -8,6 +8,7 @@ mod one_shot;
 mod producer;
 mod programs;
 mod record;
+mod share;
 
 use std::fmt;
 use std::sync::{Arc, OnceLock};
@@ -20,6 +21,7 @@ pub use self::one_shot::OneShotReader;
 pub use self::producer::Producer;
 pub use self::programs::java_application;
 pub use self::record::{ConsumedRecord, Header, Offsets, Record};
+pub use self::share::{Acknowledge, Delivered, ShareConsumer};
 
 /// The values of `compression.type`.
 pub const CODECS: [&str; 5] = ["none", "gzip", "snappy", "lz4", "zstd"];

@@ -16,7 +16,7 @@ macro_rules! sources {
 pub(super) use sources;
 
 const JAVA: Sources =
-    sources!("java": "Main.java" "Json.java" "AdminRole.java" "ConsumerRole.java" "ProducerRole.java");
+    sources!("java": "Main.java" "Json.java" "AdminRole.java" "ConsumerRole.java" "ProducerRole.java" "ShareRole.java");
 const APPLICATIONS: Sources = sources!("apps": "WordCounts.java" "Numbers.java");
 const PYTHON: Sources = sources!("python": "main.py" "protocol.py" "consumer.py" "producer.py");
 const GO: Sources =

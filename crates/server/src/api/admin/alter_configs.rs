@@ -1,15 +1,15 @@
-//! AlterConfigs and IncrementalAlterConfigs, for topics and mirrors.
+//! AlterConfigs and IncrementalAlterConfigs, for topics, mirrors and groups.
 
 use std::collections::BTreeSet;
 
 use odraz_metadata::Draft;
-use odraz_metadata::config_changes::{Others, SET, alter_mirror, alter_topic};
+use odraz_metadata::config_changes::{Others, SET, alter_group, alter_mirror, alter_topic};
 use odraz_wire::messages::alter_configs as whole;
 use odraz_wire::messages::incremental_alter_configs::*;
 use odraz_wire::mirror::MIRROR_RESOURCE_TYPE;
 use odraz_wire::{ApiError, ErrorCode};
 
-use super::{BROKER_RESOURCE_TYPE, TOPIC_RESOURCE_TYPE, decide_all, named_twice};
+use super::{BROKER_RESOURCE_TYPE, GROUP_RESOURCE_TYPE, TOPIC_RESOURCE_TYPE, decide_all, named_twice};
 use crate::api::Call;
 
 pub async fn incremental(
@@ -51,7 +51,7 @@ async fn alter_all(
             if repeated.contains(&key(resource)) {
                 Err(named_twice())
             } else {
-                alter(draft, resource, others)
+                alter(call, draft, resource, others)
             }
         };
         resources.iter().map(decide).collect()
@@ -64,15 +64,21 @@ async fn alter_all(
     resources.into_iter().zip(results).map(respond).collect()
 }
 
-fn alter(draft: &mut Draft, resource: &AlterConfigsResource, others: Others) -> Result<(), ApiError> {
+fn alter(
+    call: &Call<'_>,
+    draft: &mut Draft,
+    resource: &AlterConfigsResource,
+    others: Others,
+) -> Result<(), ApiError> {
     let (name, changes) = (&resource.resource_name, &resource.configs);
     match resource.resource_type {
         TOPIC_RESOURCE_TYPE => alter_topic(draft, name, changes, others),
         MIRROR_RESOURCE_TYPE => alter_mirror(draft, name, changes, others),
+        GROUP_RESOURCE_TYPE => alter_group(draft, name, changes, others, &call.node.settings),
         BROKER_RESOURCE_TYPE => Err(ErrorCode::INVALID_REQUEST.because(
             "a broker's configs cannot be changed while it runs; edit its properties file and restart it, or set \
              the config on the topic",
         )),
-        _ => Err(ErrorCode::INVALID_REQUEST.because("only the configs of topics and mirrors can be changed")),
+        _ => Err(ErrorCode::INVALID_REQUEST.because("only the configs of topics, mirrors and groups can be changed")),
     }
 }

@@ -1,11 +1,11 @@
-//! DescribeConfigs, for topics, this broker and mirrors.
+//! DescribeConfigs, for topics, this broker, mirrors and groups.
 
-use odraz_settings::{DescribedKey, describe_mirror, describe_node, describe_topic};
+use odraz_settings::{DescribedKey, describe_group, describe_mirror, describe_node, describe_topic};
 use odraz_wire::messages::describe_configs::*;
 use odraz_wire::mirror::MIRROR_RESOURCE_TYPE;
 use odraz_wire::{ApiError, ErrorCode};
 
-use super::{BROKER_RESOURCE_TYPE, TOPIC_RESOURCE_TYPE};
+use super::{BROKER_RESOURCE_TYPE, GROUP_RESOURCE_TYPE, TOPIC_RESOURCE_TYPE};
 use crate::api::Call;
 use crate::api::metadata::absence;
 use crate::node::Node;
@@ -43,6 +43,11 @@ fn keys_of(node: &Node, resource: &DescribeConfigsResource) -> Result<Vec<Descri
             Err(ErrorCode::INVALID_REQUEST.because(format!("this is broker {}, not {name:?}", node.id())))
         }
         MIRROR_RESOURCE_TYPE => Ok(describe_mirror(&image.mirror(name)?.record.configs.0)),
+        GROUP_RESOURCE_TYPE if name.is_empty() => Err(ErrorCode::INVALID_REQUEST.because("name a group")),
+        GROUP_RESOURCE_TYPE => {
+            let own = image.group_configs.get(name).map(|own| own.configs.0.clone());
+            Ok(describe_group(&own.unwrap_or_default(), &node.settings.raw))
+        }
         other => {
             Err(ErrorCode::INVALID_REQUEST.because(format!("resource type {other} has no configs here")))
         }

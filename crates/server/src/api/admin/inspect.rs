@@ -10,14 +10,14 @@ use odraz_wire::messages::describe_producers::*;
 use odraz_wire::messages::list_config_resources::*;
 use odraz_wire::mirror::MIRROR_RESOURCE_TYPE;
 
-use super::{BROKER_RESOURCE_TYPE, TOPIC_RESOURCE_TYPE};
+use super::{BROKER_RESOURCE_TYPE, GROUP_RESOURCE_TYPE, TOPIC_RESOURCE_TYPE};
 use crate::api::Call;
 use crate::api::metadata::absence;
 use crate::data_dirs::LogDir;
 use crate::replicas::{Replica, TopicRef, View};
 
-/// Broker loggers, client metrics and groups: Kafka has configs for them, and this cluster has none.
-const EMPTY_RESOURCE_TYPES: [i8; 3] = [8, 16, 32];
+/// Broker loggers and client metrics: Kafka has configs for them, and this cluster has none.
+const EMPTY_RESOURCE_TYPES: [i8; 2] = [8, 16];
 
 pub async fn config_resources(
     call: &Call<'_>,
@@ -27,7 +27,7 @@ pub async fn config_resources(
     let mut types: BTreeSet<i8> = request.resource_types.into_iter().collect();
     // Version 0 lists client metrics only. Mirrors are listed only on demand, as clients do not know the type.
     if types.is_empty() && call.version > 0 {
-        types.extend([TOPIC_RESOURCE_TYPE, BROKER_RESOURCE_TYPE]);
+        types.extend([TOPIC_RESOURCE_TYPE, BROKER_RESOURCE_TYPE, GROUP_RESOURCE_TYPE]);
     }
     let mut config_resources = Vec::new();
     for resource_type in types {
@@ -35,6 +35,7 @@ pub async fn config_resources(
             TOPIC_RESOURCE_TYPE => image.topic_ids.keys().cloned().collect(),
             BROKER_RESOURCE_TYPE => image.brokers.keys().map(i32::to_string).collect(),
             MIRROR_RESOURCE_TYPE => image.mirrors.keys().cloned().collect(),
+            GROUP_RESOURCE_TYPE => image.group_configs.keys().cloned().collect(),
             other if EMPTY_RESOURCE_TYPES.contains(&other) => continue,
             _ => {
                 let error_code = ErrorCode::UNSUPPORTED_VERSION;

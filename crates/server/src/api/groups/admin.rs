@@ -33,7 +33,7 @@ pub async fn list(call: &Call<'_>, request: ListGroupsRequest) -> ListGroupsResp
 }
 
 /// Runs an operation once on each of the named groups.
-async fn for_each<T: Send + 'static>(
+pub async fn for_each<T: Send + 'static>(
     call: &Call<'_>,
     mut ids: Vec<String>,
     operation: fn(&mut GroupShard, &str, &mut Turn<'_>) -> Result<T, ApiError>,
@@ -48,7 +48,7 @@ async fn for_each<T: Send + 'static>(
     ids.into_iter().zip(futures_util::future::join_all(replies).await).collect()
 }
 
-fn operations(are_wanted: bool) -> i32 {
+pub fn operations(are_wanted: bool) -> i32 {
     if are_wanted { GROUP_OPERATIONS } else { i32::MIN }
 }
 

@@ -14,7 +14,7 @@ use crate::api::Call;
 
 const FIRST_VERSION_WITH_MANY_LEAVERS: i16 = 3;
 
-fn client(call: &Call<'_>) -> Client {
+pub fn client(call: &Call<'_>) -> Client {
     // The slash is how Java prints an address, and tools expect it.
     let host = format!("/{}", call.peer.address.ip().to_canonical());
     Client { id: call.client_id.to_owned(), host, version: call.version }

@@ -8,6 +8,6 @@ pub mod offsets;
 use odraz_wire::ErrorCode;
 
 /// Only offsets may be kept under the empty name.
-fn check_group_id(id: &str) -> Result<(), ErrorCode> {
+pub(super) fn check_group_id(id: &str) -> Result<(), ErrorCode> {
     if id.is_empty() { Err(ErrorCode::INVALID_GROUP_ID) } else { Ok(()) }
 }
