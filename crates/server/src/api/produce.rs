@@ -16,7 +16,7 @@ use odraz_wire::messages::produce::*;
 use odraz_wire::{ApiError, ErrorCode, Records};
 
 use super::metadata::reachable_brokers;
-use super::transactions::writes::{check_cleared, clear_batches};
+use super::transactions::writes::{check_cleared, check_first_sequence, clear_batches};
 use super::{Answer, Call};
 use crate::append::{append_as_leader, committed, is_flush_due, synced};
 use crate::node::Node;
@@ -79,9 +79,9 @@ pub async fn handle(call: &Call<'_>, request: ProduceRequest) -> Answer<ProduceR
     }
     let now_ms = node.env.wall_ms();
     let replicas: Vec<_> = jobs.iter().map(|(_, (replica, _))| replica.clone()).collect();
-    let writes = node
-        .workers
-        .each_in_order(jobs, move |(replica, bytes): (Arc<Replica>, Bytes)| write(replica, &bytes, now_ms));
+    let writes = node.workers.each_in_order(jobs, move |(replica, bytes): (Arc<Replica>, Bytes)| {
+        write(replica, &bytes, version, now_ms)
+    });
     Answer::Later(Box::pin(async move {
         let timeout = Duration::from_millis(timeout_ms.max(0) as u64);
         let results =
@@ -212,13 +212,14 @@ fn refuse_read_only(call: &Call<'_>, replica: &Replica, role: &Role) -> ApiError
     ErrorCode::POLICY_VIOLATION.because(message)
 }
 
-fn write(replica: Arc<Replica>, bytes: &[u8], now_ms: i64) -> Result<Written, Refusal> {
+fn write(replica: Arc<Replica>, bytes: &[u8], version: i16, now_ms: i64) -> Result<Written, Refusal> {
     let Admitted { mut bytes, header } = admit(bytes, &replica.role().rules.settings, now_ms)?;
     let append = |log: &mut Log, role: &Role| {
         if !role.takes_writes() {
             return Err(WriteError::Fenced);
         }
-        let (first_offset, end_offset, append_time_ms) = match check_producer(&replica, log, &header) {
+        let checked = check_producer(&replica, log, &header, version);
+        let (first_offset, end_offset, append_time_ms) = match checked {
             Err(error) => return Ok(Err(error)),
             Ok(Some(earlier)) => (earlier.first_offset, earlier.last_offset + 1, earlier.timestamp),
             Ok(None) => {
@@ -243,9 +244,11 @@ fn check_producer(
     replica: &Replica,
     log: &Log,
     header: &BatchHeader,
+    version: i16,
 ) -> Result<Option<odraz_log::ProducerBatch>, ApiError> {
     if header.is_transactional() {
         check_cleared(replica, log, header)?;
+        check_first_sequence(log, header, version)?;
     }
     if !header.has_producer_id() {
         return Ok(None);

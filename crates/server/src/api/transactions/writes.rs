@@ -68,6 +68,16 @@ fn unconfirmed(cause: impl std::fmt::Display) -> ApiError {
         .because(format!("the transaction's coordinator has not confirmed the write ({cause})"))
 }
 
+/// Where each transaction has its own epoch, sequences start at 0 even for a producer that the partition does not know.
+pub fn check_first_sequence(log: &Log, header: &BatchHeader, version: i16) -> Result<(), ApiError> {
+    let (id, sequence) = (header.producer_id, header.base_sequence);
+    if version >= FIRST_VERSION_THAT_ADDS && sequence != 0 && log.producer(id).is_none() {
+        return Err(ErrorCode::OUT_OF_ORDER_SEQUENCE_NUMBER
+            .because(format!("producer {id} began its transaction at sequence {sequence}, not 0")));
+    }
+    Ok(())
+}
+
 /// The check under the log's lock, where no marker can come between.
 pub fn check_cleared(replica: &Replica, log: &Log, header: &BatchHeader) -> Result<(), ApiError> {
     let latest_coordinator = log.producer(header.producer_id).map_or(-1, |known| known.coordinator_epoch);
