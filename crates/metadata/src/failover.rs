@@ -16,7 +16,7 @@ pub fn stop(draft: &mut Draft, topic: &Topic) -> Result<bool, ApiError> {
     Ok(edit_progress(draft, topic, |progress| {
         if progress.state != MirrorState::Stopped {
             progress.state = MirrorState::Stopping;
-            progress.error = None;
+            progress.earlier_failure = progress.earlier_failure.take().or(progress.error.take());
         }
     }))
 }
@@ -35,7 +35,7 @@ pub(crate) fn fix_end(partition: &mut PartitionRecord, measured: &Stop) {
 /// synced offsets are still clamped to that.
 pub fn delete_mirror(draft: &mut Draft, name: &str) -> Result<(), ApiError> {
     let image = draft.image().clone();
-    image.mirror(name)?;
+    let startup_configs = image.mirror(name)?.record.startup_configs.clone();
     let is_stopped = |topic: &Topic| topic.partitions.iter().all(|partition| !partition.is_read_only());
     if let Some(topic) = image.topics_of(name).find(|topic| !is_stopped(topic)) {
         return Err(ErrorCode::INVALID_CLUSTER_MIRROR_STATE.because(format!(
@@ -46,6 +46,9 @@ pub fn delete_mirror(draft: &mut Draft, name: &str) -> Result<(), ApiError> {
     }
     for topic in image.topics_of(name) {
         draft.edit_topic(topic.record.id, |topic| topic.link = None);
+    }
+    if !startup_configs.0.is_empty() && crate::topic_admin::has_ended(&image, name) {
+        draft.edit_cluster(|cluster| cluster.retired_startup_configs = startup_configs);
     }
     draft.put(Record::RemoveMirror(RemoveMirrorRecord { name: name.to_owned() }));
     Ok(())

@@ -2,7 +2,9 @@
 
 use odraz_wire::mirror::OffsetRange;
 
-use crate::{Draft, LocalEpoch, MirrorState, PartitionId, PartitionRecord, Progress, SourceEpoch, Stop};
+use crate::{
+    Draft, LocalEpoch, MirrorState, PartitionId, PartitionRecord, Progress, Sighting, SourceEpoch, Stop,
+};
 
 /// Beyond this many, the oldest ranges are merged. They then name some offsets that were copied.
 const MAX_SKIPPED_RANGES: usize = 64;
@@ -20,6 +22,7 @@ pub enum Event {
     /// A failover has found where the copy ends.
     Measured(Stop),
     Skipped(OffsetRange),
+    LostContact(Sighting),
     Doubt(String),
     Failed(String),
 }
@@ -75,6 +78,7 @@ fn change(partition: &mut PartitionRecord, event: &Event) {
         Event::Finished(_) => {}
         Event::Measured(stop) => crate::failover::fix_end(partition, stop),
         Event::Skipped(range) => add_skipped(progress, *range),
+        Event::LostContact(sighting) => progress.last_sighting = Some(sighting.clone()),
         Event::Doubt(warning) => progress.warning = Some(warning.clone()),
         Event::Failed(error) => {
             progress.state = MirrorState::Failed;

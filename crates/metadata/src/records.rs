@@ -40,6 +40,8 @@ wire_struct! {
         /// Elections and leaders must agree on these, so they do not come from each node's own file.
         default_min_isr: i32 = 1,
         default_unclean_election: bool,
+        /// What `serve --mirror` had asked for, if that mirror has been failed over and deleted.
+        retired_startup_configs: Configs,
     }
 }
 
@@ -154,8 +156,19 @@ wire_struct! {
         source_epoch: SourceEpoch = SourceEpoch::UNKNOWN,
         /// Offsets that were never copied.
         skipped: Vec<OffsetRange>,
+        /// Why it had failed when its failover began.
+        earlier_failure: Option<String>,
+        /// The source's end when contact was last lost. It outlives a restart of the leader.
+        last_sighting: Option<Sighting>,
         /// Set once, by the first step of a failover.
         stop: Option<Stop>,
+    }
+}
+
+wire_struct! {
+    pub struct Sighting {
+        source_end: i64,
+        at_ms: i64,
     }
 }
 

@@ -9,6 +9,8 @@ use std::collections::BTreeMap;
 pub struct Clearances {
     by_producer: BTreeMap<i64, Clearance>,
     tickets: u64,
+    /// The latest coordinator that has ended a transaction of each producer, where no log remembers that.
+    coordinator_epochs: BTreeMap<i64, i32>,
 }
 
 #[derive(Debug)]
@@ -41,7 +43,11 @@ impl Clearances {
         else {
             return;
         };
-        clearance.granted = clearance.granted.max(granted);
+        // A coordinator that has been replaced may not know that the transaction is over.
+        let is_current = |(_, epoch): &(i16, i32)| {
+            self.coordinator_epochs.get(&producer_id).is_none_or(|latest| epoch >= latest)
+        };
+        clearance.granted = clearance.granted.max(granted.filter(is_current));
         if clearance.granted.is_none() {
             self.void(producer_id);
         }
@@ -49,6 +55,17 @@ impl Clearances {
 
     pub fn void(&mut self, producer_id: i64) {
         self.by_producer.remove(&producer_id);
+    }
+
+    /// As [`Self::void`], and no earlier coordinator's word counts from now on.
+    pub fn note_marker(&mut self, producer_id: i64, coordinator_epoch: i32) {
+        const MAX_REMEMBERED: usize = 10_000;
+        self.void(producer_id);
+        if self.coordinator_epochs.len() >= MAX_REMEMBERED {
+            self.coordinator_epochs.pop_first();
+        }
+        let latest = self.coordinator_epochs.entry(producer_id).or_default();
+        *latest = coordinator_epoch.max(*latest);
     }
 
     /// For a new leader epoch, before which markers may have come by replication.
@@ -71,5 +88,14 @@ mod tests {
         assert_eq!(clearances.granted_by(7, 0), None);
         clearances.settle(7, current, Some((0, 1)));
         assert_eq!([clearances.granted_by(7, 0), clearances.granted_by(7, 1)], [Some(1), None]);
+    }
+
+    #[test]
+    fn replaced_coordinator_clears_nothing() {
+        let mut clearances = Clearances::default();
+        clearances.note_marker(7, 2);
+        let ticket = clearances.apply(7);
+        clearances.settle(7, ticket, Some((0, 1)));
+        assert_eq!(clearances.granted_by(7, 0), None);
     }
 }

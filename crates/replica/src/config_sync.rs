@@ -46,10 +46,14 @@ pub fn select(described: &[DescribeConfigsResourceResult], settings: &MirrorSett
     selection
 }
 
-/// Makes the topic's synced configs equal `selected`. Keys that were set only here stay.
-pub fn apply(topic: &mut TopicRecord, selected: &Properties) {
+/// Makes the topic's synced configs equal `selected`. Keys that were set only here stay, and so does the last value
+/// of a key that has come to be excluded: the node's default could delete what the source keeps.
+pub fn apply(topic: &mut TopicRecord, selected: &Properties, settings: &MirrorSettings) {
     let Some(link) = &mut topic.link else { return };
-    topic.configs.0.retain(|key, _| !link.synced_keys.contains(key));
+    topic
+        .configs
+        .0
+        .retain(|key, _| !link.synced_keys.contains(key) || settings.topic_properties_exclude.matches(key));
     topic.configs.0.extend(selected.clone());
     link.synced_keys = selected.keys().cloned().collect();
 }
@@ -123,10 +127,23 @@ mod tests {
     }
 
     #[test]
-    fn removal_carries_over_and_local_keys_stay() {
-        let mut local = topic(&[("flush.ms", "5"), ("segment.ms", "9")], &["flush.ms"]);
-        apply(&mut local, &properties(&[("retention.ms", "7")]));
-        assert_eq!(local, topic(&[("retention.ms", "7"), ("segment.ms", "9")], &["retention.ms"]));
+    fn removal_carries_over_while_local_and_newly_excluded_keys_stay() {
+        let excluding =
+            [("bootstrap.servers", "source:9092"), ("topic.properties.exclude", "retention.bytes")];
+        let configs = [("flush.ms", "5"), ("segment.ms", "9"), ("retention.bytes", "-1")];
+        let mut local = topic(&configs, &["flush.ms", "retention.bytes"]);
+        apply(
+            &mut local,
+            &properties(&[("retention.ms", "7")]),
+            &MirrorSettings::parse(&properties(&excluding)).unwrap(),
+        );
+        assert_eq!(
+            local,
+            topic(
+                &[("retention.ms", "7"), ("segment.ms", "9"), ("retention.bytes", "-1")],
+                &["retention.ms"]
+            )
+        );
     }
 
     #[test]

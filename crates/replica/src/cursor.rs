@@ -21,7 +21,7 @@ pub struct Cursor {
     remote_is_behind: bool,
     /// The other side's leader epoch, or -1 if it is not known reliably.
     leader_epoch: i32,
-    /// What a follower tells its leader of its own log start.
+    /// What a follower tells its leader of its own log start. -1 on a mirror.
     log_start: i64,
 }
 
@@ -165,14 +165,25 @@ impl Cursor {
             }
             self.waive_comparison();
         }
-        let step = self.take_batches(bytes, was_confirmed);
+        let step = self.take_batches(bytes, was_confirmed, reply.high_watermark);
         if self.log_start >= 0 {
             self.log_start = self.log_start.max(reply.log_start_offset.min(self.next_offset));
         }
         step
     }
 
-    fn take_batches(&mut self, bytes: Bytes, was_confirmed: bool) -> Step {
+    /// The CRC covers neither a batch's base offset nor its epoch. A source sends nothing beyond its own.
+    fn plausible(&self, header: BatchHeader, high_watermark: i64) -> Result<BatchHeader, BatchError> {
+        let invalid = |field| Err(BatchError::InvalidHeader { offset: self.next_offset, field });
+        match self.log_start {
+            0.. => Ok(header),
+            _ if header.base_offset >= high_watermark => invalid("base offset"),
+            _ if (0..header.partition_leader_epoch).contains(&self.leader_epoch) => invalid("leader epoch"),
+            _ => Ok(header),
+        }
+    }
+
+    fn take_batches(&mut self, bytes: Bytes, was_confirmed: bool, high_watermark: i64) -> Step {
         let mut copied = Copied {
             after_offset: self.next_offset,
             batches: Bytes::new(),
@@ -181,8 +192,8 @@ impl Cursor {
         };
         let mut taken_bytes = 0;
         for batch in batches(&bytes) {
-            let header = match batch {
-                Ok(batch) => batch.header,
+            let header = match batch.and_then(|batch| self.plausible(batch.header, high_watermark)) {
+                Ok(header) => header,
                 Err(error) if taken_bytes == 0 => return Step::Unreadable(error),
                 // The good batches go first. The next fetch meets this one again.
                 Err(_) => break,

@@ -241,6 +241,8 @@ wire_struct! {
     pub struct SkippedItem {
         name: String,
         reason: String,
+        /// It should have been synced. Other items are passed over on purpose.
+        is_fault: bool => tag(0),
     }
 }
 
@@ -344,6 +346,8 @@ wire_struct! {
         partition_index: i32,
         state_value: String,
         error_message: Option<String>,
+        /// Why the partition had failed before. The source's end then says nothing of what is missing.
+        earlier_failure: Option<String>,
         stopped_at_ms: i64 = -1,
         last_mirror_epoch: i32 = -1,
         last_mirror_offset: i64 = -1,

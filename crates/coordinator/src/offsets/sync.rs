@@ -31,7 +31,13 @@ impl OffsetValue {
     /// Whether a value that has just changed at the source outranks this one.
     fn yields_to(&self, source: &SourceValue, previous_round_wall_ms: Option<i64>) -> bool {
         let is_surely_older = previous_round_wall_ms.is_some_and(|round_ms| self.committed_at_ms < round_ms);
-        self.synced || self.pending || is_surely_older || source.offset > self.offset
+        // A value that is seen for the first time, with no earlier round to date it, may be of any age.
+        let has_changed = self.source.is_some() || previous_round_wall_ms.is_some();
+        self.synced
+            || self.pending
+            || self.offset < 0
+            || is_surely_older
+            || (has_changed && source.offset > self.offset)
     }
 
     fn taken_from_source(&self, wall_ms: i64) -> Option<Self> {

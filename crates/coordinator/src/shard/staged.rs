@@ -30,7 +30,7 @@ impl GroupShard {
     }
 
     pub fn end_transaction(&mut self, marker: Marker, turn: &mut Turn<'_>) {
-        let producer_id = marker.producer_id;
+        let (producer_id, written_before) = (marker.producer_id, turn.output.records.len());
         let own = self.stagers.range((producer_id, String::new())..).take_while(|(id, _)| *id == producer_id);
         for entry in own.cloned().collect::<Vec<_>>() {
             let is_done = self.change(&entry.1, turn, |group, _, turn| {
@@ -40,6 +40,11 @@ impl GroupShard {
             if is_done {
                 self.stagers.remove(&entry);
             }
+        }
+        // Only a committed write proves that no newer coordinator holds offsets of this transaction. This one is the
+        // removal of a group that cannot exist.
+        if turn.output.records.len() == written_before {
+            turn.write(crate::records::consumer(String::new(), None));
         }
     }
 }

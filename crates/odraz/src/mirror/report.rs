@@ -10,7 +10,7 @@ use serde::Serialize;
 
 use crate::admin::Admin;
 use crate::failure::Failure;
-use crate::output::counted;
+use crate::output::{counted, escaped};
 use crate::table::{self, cell};
 
 #[derive(Debug, Serialize)]
@@ -32,6 +32,7 @@ pub struct Partition {
     partition: i32,
     state: String,
     pub error_message: Option<String>,
+    earlier_failure: Option<String>,
     stopped_at: Option<String>,
     last_mirror_epoch: Option<i64>,
     /// The first offset that was not copied.
@@ -120,12 +121,16 @@ impl Partition {
             unlisted_aborted_transactions: reported.transactions.unlisted_aborts,
             state: reported.state_value,
             error_message: reported.error_message,
+            earlier_failure: reported.earlier_failure.clone(),
             stopped_at: time(reported.stopped_at_ms),
             last_mirror_epoch: known(reported.last_mirror_epoch.into()),
             last_mirror_offset: end,
             source_offset: source_end,
             source_seen_at: time(reported.source_seen_at_ms),
-            not_copied: end.zip(source_end).map(|(end, source_end)| (source_end - end).max(0)),
+            not_copied: end
+                .zip(source_end)
+                .filter(|_| reported.earlier_failure.is_none())
+                .map(|(end, source_end)| (source_end - end).max(0)),
         }
     }
 
@@ -211,7 +216,17 @@ impl Report {
         });
         let ends =
             table::render(["TOPIC", "PARTITION", "LAST-COPIED", "SOURCE-END", "SEEN-AT", "NOT-COPIED"], ends);
-        let caveat = "Whatever the source took after SEEN-AT is not here either.".to_owned();
+        let failures = self.partitions.iter().filter_map(|one| {
+            let cause = escaped(one.earlier_failure.as_ref()?);
+            Some(format!(
+                "\n{}-{} had FAILED, so what it lacks is unknown: {cause}",
+                one.topic, one.partition
+            ))
+        });
+        let caveat = format!(
+            "Whatever the source took after SEEN-AT is not here either.{}",
+            failures.collect::<String>()
+        );
         [headline, ends, caveat, self.aborted_text(), self.torn_text(), self.clamped_text()].join("\n\n")
     }
 

@@ -135,8 +135,9 @@ mod tests {
 
     #[test]
     fn a_sync_shows_its_error_and_what_it_skipped() {
-        let skipped =
-            ["x", "y"].map(|name| SkippedItem { name: name.into(), reason: "unknown".into() }).into();
+        let skipped = ["x", "y"]
+            .map(|name| SkippedItem { is_fault: false, name: name.into(), reason: "unknown".into() })
+            .into();
         let sync = DescribedSync {
             name: "configs".into(),
             error_message: Some("denied".into()),

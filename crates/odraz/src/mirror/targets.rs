@@ -60,7 +60,14 @@ impl Targets {
         for ((topic, partition), target) in &self.0 {
             let copy = copies.get(&(topic.as_str(), *partition)).copied();
             let copied = copy.and_then(|copy| copy.destination_offset);
+            copy.filter(|copy| copy.state == FAILED).map_or(Ok(()), refuse_halted)?;
             match target {
+                // A paused copy that is longer than the source has diverged from it.
+                Ok(end) if copied > Some(*end) && copy.is_some_and(|copy| copy.source_offset.is_none()) => {
+                    copy.map_or(Ok(()), refuse_halted)?;
+                    distance
+                        .obstructed(format!("the source has not confirmed the copy of {topic}-{partition}"));
+                }
                 Ok(end) if copied >= Some(*end) => {}
                 Ok(end) => {
                     copy.map_or(Ok(()), refuse_halted)?;
@@ -75,7 +82,6 @@ impl Targets {
                     });
                 }
                 Err(why) => {
-                    copy.filter(|copy| copy.state == FAILED).map_or(Ok(()), refuse_halted)?;
                     distance.obstructed(format!(
                         "the end of {topic}-{partition} at the source is unknown: {why}"
                     ));
@@ -83,6 +89,10 @@ impl Targets {
             }
         }
         for (_, sync) in status.syncs.iter().filter(|(_, sync)| AWAITED_SYNCS.contains(&sync.name.as_str())) {
+            if let Some(item) = sync.skipped.iter().find(|item| item.is_fault) {
+                distance
+                    .obstructed(format!("the sync of {} skips {}: {}", sync.name, item.name, item.reason));
+            }
             if u64::try_from(sync.age_ms).is_ok_and(|age_ms| Duration::from_millis(age_ms) <= since_call) {
                 continue;
             }
@@ -156,7 +166,7 @@ mod tests {
     }
 
     #[test]
-    fn a_halted_partition_ends_the_wait_only_if_it_is_short() {
+    fn a_halted_partition_ends_the_wait_unless_it_is_paused_at_the_goal() {
         for (state, end, next_step) in
             [("PAUSED", 5, "resume"), (FAILED, 5, "recover"), (FAILED, -1, "recover")]
         {
@@ -165,7 +175,10 @@ mod tests {
                 failure.to_string().ends_with(&format!("odraz mirror {next_step} dr --topics a")),
                 "{failure}"
             );
-            assert!(is_over(&[4], &copy(state, 4)));
+        }
+        assert!(is_over(&[4], &copy("PAUSED", 4)));
+        for (state, end) in [(FAILED, 4), (FAILED, 3), ("PAUSED", 3)] {
+            assert!(targets(&[end]).distance(&copy(state, 4), SINCE_CALL).is_err());
         }
     }
 

@@ -9,7 +9,7 @@ use odraz_wire::mirror::ReadSourceOffsetsRequest;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::select::{Select, no_match, parse_mirror_name};
-use super::status::{FAILED, Status};
+use super::status::{FAILED, PartitionStatus, Status};
 use super::targets::{Distance, Targets, refuse_halted};
 use crate::admin::Admin;
 use crate::failure::Failure;
@@ -126,9 +126,23 @@ impl Waiting<'_> {
         }
         self.targets.learn(response.partitions);
         match self.targets.partition_count() {
-            0 => Err(no_match(self.mirror, &self.patterns)),
+            0 => Err(self.nothing_to_wait_for().await?),
             _ => Ok(()),
         }
+    }
+
+    async fn nothing_to_wait_for(&self) -> Result<Failure, Failure> {
+        let (mirror, chosen) = (self.mirror, Patterns::from_list(&self.patterns)?);
+        let status = Status::read(self.admin, Some(mirror)).await?;
+        let is_stopped = |copy: &&PartitionStatus| {
+            copy.state.starts_with("STOPP") && (chosen.is_empty() || chosen.matches(&copy.topic))
+        };
+        Ok(match status.partitions.iter().find(is_stopped) {
+            Some(_) => Failure::Work(format!(
+                "those topics have been failed over, so there is nothing to wait for; see: odraz mirror report {mirror}"
+            )),
+            None => no_match(mirror, &self.patterns),
+        })
     }
 
     /// What keeps the source's offsets away, such as another cluster at its address, may have failed the copy too.

@@ -98,3 +98,11 @@ fn out_of_range_is_retention_only_if_the_source_starts_later() {
     assert!(cursor(2).check_log_start(9).is_err());
     assert!(cursor(0).check_log_start(50).is_err());
 }
+
+#[test]
+fn damage_outside_the_crc_is_not_copied() {
+    for damaged in [batch(1 << 40, 2, "new"), batch(10, 1 << 30, "new")] {
+        let step = cursor(2).advance(reply(12, &[&batch(8, 2, "last"), &damaged]));
+        assert!(matches!(step, Step::Unreadable(_)), "{step:?}");
+    }
+}

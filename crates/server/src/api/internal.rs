@@ -20,7 +20,7 @@ pub async fn mirror_state(call: &Call<'_>, request: ReadNodeMirrorState) -> Node
 }
 
 pub async fn log_bounds(call: &Call<'_>, request: ReadLogBounds) -> LogBoundsList {
-    LogBoundsList { partitions: crate::mirror::own_log_bounds(&call.node.view(), &request) }
+    LogBoundsList { partitions: crate::mirror::own_log_bounds(call.node, &call.node.view(), &request) }
 }
 
 pub async fn join_transaction(call: &Call<'_>, request: JoinTransaction) -> JoinedTransaction {

@@ -110,6 +110,10 @@ wire_struct! {
         high_watermark: i64,
         /// That of the last committed record.
         last_epoch: i32,
+        /// Its fetcher is being answered, so the source's log continues it.
+        is_vouched_for: bool,
+        /// Only if it is not vouched for, and has a batch.
+        last_batch_header: Bytes,
     }
 }
 

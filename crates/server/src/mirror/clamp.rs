@@ -69,7 +69,7 @@ pub async fn ask_leaders(
     }
     let answers = by_leader.iter().map(|(&leader, request)| async move {
         if leader == node.id() {
-            return own_log_bounds(view, request);
+            return own_log_bounds(node, view, request);
         }
         let answer =
             tokio::time::timeout(PATIENCE, node.peers.call_broker(&view.image, leader, request)).await;
@@ -79,16 +79,24 @@ pub async fn ask_leaders(
 }
 
 /// Those of the partitions that this node leads.
-pub fn own_log_bounds(view: &View, request: &ReadLogBounds) -> Vec<LogBounds> {
+pub fn own_log_bounds(node: &Node, view: &View, request: &ReadLogBounds) -> Vec<LogBounds> {
     let bounds = |partition: &PartitionKey| {
-        let reader = &view.replicas.get(&partition.id()).filter(|replica| replica.role().leads)?.reader;
-        let log = reader.offsets();
+        let replica = view
+            .replicas
+            .get(&partition.id())
+            .filter(|replica| replica.role().leads && !replica.is_catching_up())?;
+        let (reader, log) = (&replica.reader, replica.reader.offsets());
+        let is_vouched_for =
+            replica.copy_status.lock().health(log.end, node.env.uptime_ms()).source_end.is_some();
+        let last_batch = reader.last_batch().filter(|_| !is_vouched_for);
         let last_epoch = reader.epoch_at(log.high_watermark - 1).unwrap_or(-1);
         Some(LogBounds {
             partition: partition.clone(),
             start: log.start,
             high_watermark: log.high_watermark,
             last_epoch,
+            is_vouched_for,
+            last_batch_header: last_batch.map(|header| header.to_bytes().to_vec().into()).unwrap_or_default(),
         })
     };
     request.partitions.iter().filter_map(bounds).collect()

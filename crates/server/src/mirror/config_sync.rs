@@ -7,6 +7,7 @@ use odraz_metadata::{MirrorState, Topic};
 use odraz_replica::config_sync::{RetentionDelay, Selection, apply, select};
 use odraz_settings::MirrorSettings;
 use odraz_wire::messages::describe_configs::{DescribeConfigsRequest, DescribeConfigsResource};
+use odraz_wire::messages::metadata::MetadataResponseTopic;
 use odraz_wire::mirror::SkippedItem;
 use odraz_wire::{ApiError, ErrorCode};
 
@@ -49,21 +50,28 @@ impl SyncTask for ConfigSync {
                 let item = |suffix: &str, reason: &str| SkippedItem {
                     name: format!("{}{suffix}", topic.name()),
                     reason: reason.to_owned(),
+                    is_fault: false,
                 };
-                let Ok(mut selection) = selection.inspect_err(|error| skipped.push(item("", &error.message)))
-                else {
+                let Ok(mut selection) = selection.inspect_err(|error| {
+                    skipped.push(SkippedItem {
+                        is_fault: error.code != ErrorCode::UNKNOWN_TOPIC_OR_PARTITION,
+                        ..item("", &error.message)
+                    })
+                }) else {
                     continue;
                 };
                 self.retention_delay.hold(&topic.record, &mut selection, delay_ms, node.env.uptime_ms());
                 skipped
                     .extend(selection.skipped.iter().map(|(key, reason)| item(&format!(": {key}"), reason)));
                 let mut synced = topic.record.clone();
-                apply(&mut synced, &selection.configs);
+                apply(&mut synced, &selection.configs, settings);
                 if synced != topic.record {
                     changes.push((*topic, selection.configs));
                 }
             }
-            retain_same_topics(source, &mut changes).await?;
+            // Configs are asked for by name, so a change counts only if the name still means the same topic afterwards.
+            let same = same_topics(source, changes.iter().map(|(topic, _)| *topic).collect()).await?;
+            changes.retain(|(topic, _)| same.iter().any(|(same, _)| same.record.id == topic.record.id));
             if changes.is_empty() {
                 continue;
             }
@@ -75,7 +83,7 @@ impl SyncTask for ConfigSync {
                         .get(&topic.record.id)
                         .is_some_and(|topic| is_synced(topic, &source.name))
                     {
-                        draft.edit_topic(topic.record.id, |topic| apply(topic, configs));
+                        draft.edit_topic(topic.record.id, |topic| apply(topic, configs, settings));
                     }
                 }
                 Ok(())
@@ -92,25 +100,23 @@ fn is_synced(topic: &Topic, mirror: &str) -> bool {
         && topic.partitions.iter().any(|partition| partition.mirror_state() != Some(MirrorState::Failed))
 }
 
-/// Configs are asked for by name, so a change counts only if the name still means the same topic afterwards.
-pub(super) async fn retain_same_topics<T>(
+/// Those of the topics whose name still means the same topic at the source, each with what the source says of it.
+pub(super) async fn same_topics<'a>(
     source: &Source,
-    changes: &mut Vec<(&Topic, T)>,
-) -> Result<(), ApiError> {
-    if changes.is_empty() {
-        return Ok(());
+    topics: Vec<&'a Topic>,
+) -> Result<Vec<(&'a Topic, MetadataResponseTopic)>, ApiError> {
+    if topics.is_empty() {
+        return Ok(Vec::new());
     }
-    let names = changes.iter().map(|(topic, _)| topic.name().to_owned()).collect();
-    let found = source.cluster.metadata(Some(names)).await.map_err(|error| source.refusal(&error))?.topics;
-    changes.retain(|(topic, _)| {
-        let known_id = topic.record.link.as_ref().map(|link| link.source_topic_id).unwrap_or_default();
-        found.iter().any(|found| {
-            found.name.as_deref() == Some(topic.name())
-                && !found.error_code.is_error()
-                && is_same_topic(known_id, found.topic_id)
-        })
+    let names = topics.iter().map(|topic| topic.name().to_owned()).collect();
+    let listed = source.cluster.metadata(Some(names)).await.map_err(|error| source.refusal(&error))?.topics;
+    let mut listed: BTreeMap<String, _> =
+        listed.into_iter().filter_map(|found| Some((found.name.clone()?, found))).collect();
+    let same = topics.into_iter().filter_map(|topic| {
+        let (known_id, found) = (topic.record.link.as_ref()?.source_topic_id, listed.remove(topic.name())?);
+        (!found.error_code.is_error() && is_same_topic(known_id, found.topic_id)).then_some((topic, found))
     });
-    Ok(())
+    Ok(same.collect())
 }
 
 /// What to take of each topic's configs, in the order of `names`.

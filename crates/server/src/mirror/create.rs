@@ -29,7 +29,14 @@ pub async fn create(node: &Node, name: &str, configs: &Properties) -> Result<(),
 /// For `serve --mirror`. A node must start while its source is down, so only a source that is wrong for certain
 /// is an error.
 pub async fn ensure(node: &Node, name: &str, configs: &Properties) -> Result<(), ApiError> {
-    let mut draft = Draft::new(&node.view().image);
+    let image = node.view().image.clone();
+    if !image.mirrors.contains_key(name) && image.cluster.retired_startup_configs.0 == *configs {
+        tracing::warn!(
+            "mirror {name} has been failed over and deleted, so --mirror does nothing; to copy again, run `odraz mirror create`"
+        );
+        return Ok(());
+    }
+    let mut draft = Draft::new(&image);
     mirrors::ensure(&mut draft, name, configs)?;
     let mirror = draft.image().mirror(name)?;
     let mut cluster_id = None;

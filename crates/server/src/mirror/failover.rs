@@ -8,30 +8,30 @@ use std::sync::Arc;
 
 use odraz_log::{Log, LogError};
 use odraz_metadata::progress::Event;
-use odraz_metadata::{MirrorState, SourceEpoch, Stop};
+use odraz_metadata::{MirrorState, Sighting, SourceEpoch, Stop};
 use odraz_records::{BatchError, Control, ControlType, pid_reset_batch, transaction_marker};
 use tokio::sync::Semaphore;
 
 use super::torn;
 use crate::append::replicated;
+use crate::environment::Environment;
 use crate::node::Node;
 use crate::replicas::{Replica, Role, WriteError};
 
 /// The event that ends the step, or `None` if the role has changed meanwhile.
 pub(super) async fn next_step(
-    node: &Node,
+    node: &Arc<Node>,
     replica: &Arc<Replica>,
     role: &Role,
     syncs: &Semaphore,
 ) -> Result<Option<Event>, String> {
     let stop = role.partition.progress.as_ref().and_then(|progress| progress.stop.clone());
-    let (planned, worked_on, now_ms, uptime_ms) =
-        (role.partition.leader_epoch, replica.clone(), node.env.wall_ms(), node.env.uptime_ms());
+    let (planned, worked_on, worker) = (role.partition.leader_epoch, replica.clone(), node.clone());
     let work = move || {
         crash_point(if stop.is_some() { "measured" } else { "fenced" });
         let event = worked_on.write(|log, role| match &stop {
             _ if !role.leads || role.partition.leader_epoch != planned => Err(WriteError::Fenced),
-            None => Ok(Event::Measured(measure(&worked_on, log, now_ms, uptime_ms))),
+            None => Ok(Event::Measured(measure(&worked_on, log, &worker.env))),
             Some(stop) => Ok(close_log(log, stop).map(|()| Event::Finished(MirrorState::Stopping))?),
         })?;
         worked_on.sync()?;
@@ -50,16 +50,24 @@ pub(super) async fn next_step(
     Ok(replicated(replica, planned, replica.reader.offsets().end).await.ok().map(|()| event))
 }
 
+/// The source's end as this node last saw it.
+pub(super) fn last_sighting(replica: &Replica, env: &Environment) -> Option<Sighting> {
+    let health = replica.copy_status.lock().health(replica.reader.offsets().end, env.uptime_ms());
+    Some(Sighting { source_end: health.last_source_end?, at_ms: env.wall_ms() - health.contact_age_ms? })
+}
+
 /// What a failover at this moment would keep and abort.
-pub(super) fn measure(replica: &Replica, log: &Log, now_ms: i64, uptime_ms: i64) -> Stop {
-    let end = log.offsets().end;
-    let health = replica.copy_status.lock().health(end, uptime_ms);
+pub(super) fn measure(replica: &Replica, log: &Log, env: &Environment) -> Stop {
+    let (end, now_ms) = (log.offsets().end, env.wall_ms());
+    let stored = || replica.role().partition.progress.as_ref()?.last_sighting.clone();
+    let sighting =
+        last_sighting(replica, env).or_else(stored).unwrap_or(Sighting { source_end: -1, at_ms: -1 });
     Stop {
         last_mirror_epoch: replica.reader.latest_epoch().map_or(SourceEpoch::UNKNOWN, SourceEpoch),
         last_mirror_offset: end,
         at_ms: now_ms,
-        source_end: health.last_source_end.unwrap_or(-1),
-        source_seen_at_ms: health.contact_age_ms.map_or(-1, |age_ms| now_ms - age_ms),
+        source_end: sighting.source_end,
+        source_seen_at_ms: sighting.at_ms,
         transactions: torn::transactions_at_end(log),
         ..Default::default()
     }

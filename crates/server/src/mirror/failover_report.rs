@@ -66,11 +66,11 @@ pub async fn keep_clamps(node: &Arc<Node>, mirror: &str, chosen: &Patterns) -> R
 }
 
 /// What a failover would find now. `None` if one has been there already.
-pub(super) async fn preview(node: &Node, replica: &Arc<Replica>) -> Option<ReportedPartition> {
+pub(super) async fn preview(node: &Arc<Node>, replica: &Arc<Replica>) -> Option<ReportedPartition> {
     replica.role().partition.progress.as_ref().filter(|progress| progress.stop.is_none())?;
-    let (replica, now_ms, uptime_ms) = (replica.clone(), node.env.wall_ms(), node.env.uptime_ms());
+    let (replica, worker) = (replica.clone(), node.clone());
     let measured = node.workers.in_order(replica.lane, move || {
-        replica.write(|log, _| Ok(failover::measure(&replica, log, now_ms, uptime_ms)))
+        replica.write(|log, _| Ok(failover::measure(&replica, log, &worker.env)))
     });
     measured.await.ok().map(|stop| ReportedPartition { stopped_at_ms: -1, ..reported(stop) })
 }
@@ -96,6 +96,10 @@ fn report_partition(gathered: &Gathered, partition: &PartitionRecord) -> Reporte
         partition_index: partition.index,
         state_value: status.state_value,
         error_message: status.error_message,
+        earlier_failure: partition
+            .progress
+            .as_ref()
+            .and_then(|progress| progress.earlier_failure.clone().or(progress.error.clone())),
         ..figures
     }
 }

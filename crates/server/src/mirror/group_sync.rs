@@ -5,21 +5,23 @@ use std::time::Duration;
 
 use futures_util::future::join_all;
 use odraz_client::Connection;
-use odraz_metadata::{Image, MirrorState, Topic};
+use odraz_metadata::Image;
 use odraz_settings::MirrorSettings;
 use odraz_wire::messages::FindCoordinatorRequest;
 use odraz_wire::mirror::SkippedItem;
 use odraz_wire::{ApiError, ErrorCode};
 use tokio::time::timeout;
 
-use super::config_sync::retain_same_topics;
-use super::source_groups::{list_groups, list_share_groups, read_offsets, read_start_offsets};
+use super::config_sync::same_topics;
+use super::continuity::{Continuity, Verdict};
+use super::source_groups::{
+    groups_per_step, list_groups, list_share_groups, read_offsets, read_start_offsets,
+};
 use super::sync::{Round, SyncTask};
 use crate::groups::{self, SourceOffset, SyncOutcome};
 
-const GROUPS_PER_CALL: usize = 500;
 /// A broker that hangs holds the next round of the others up for this long.
-const BROKER_PATIENCE: Duration = Duration::from_secs(10);
+const CALL_PATIENCE: Duration = Duration::from_secs(10);
 
 pub(super) type ConsumerGroupSync = GroupSync<false>;
 pub(super) type ShareGroupSync = GroupSync<true>;
@@ -33,13 +35,19 @@ pub(super) struct GroupSync<const IS_SHARE: bool> {
     scope: (Vec<String>, String, String),
     /// The groups of the last round. The source hides a group from its list when it withdraws the right to it.
     known: BTreeSet<String>,
+    continuity: Continuity,
 }
+
+/// By topic and partition.
+type Verdicts = BTreeMap<(String, i32), Verdict>;
 
 /// What one source broker's groups came to.
 #[derive(Default)]
 struct Harvest {
     listed: Vec<String>,
     skipped: Vec<SkippedItem>,
+    /// The first thing that has to be tried again. It stops nothing else.
+    failure: Option<ApiError>,
 }
 
 impl<const IS_SHARE: bool> SyncTask for GroupSync<IS_SHARE> {
@@ -55,72 +63,80 @@ impl<const IS_SHARE: bool> SyncTask for GroupSync<IS_SHARE> {
     }
 
     async fn round(&mut self, round: Round<'_>) -> Result<Vec<SkippedItem>, ApiError> {
+        let outcome = self.sync_all(&round).await;
+        if outcome.is_err() && self.connections.len() < round.source.cluster.brokers().len() {
+            self.continuity.forget();
+        }
+        outcome
+    }
+}
+
+impl<const IS_SHARE: bool> GroupSync<IS_SHARE> {
+    async fn sync_all(&mut self, round: &Round<'_>) -> Result<Vec<SkippedItem>, ApiError> {
         let began_ms = round.node.env.wall_ms();
-        let image = round.node.view().image.clone();
-        let topics =
-            synced_topics(&round, image.topics_of(&round.source.name).map(|topic| &**topic).collect())
-                .await?;
-        if topics.is_empty() || round.settings.groups_include.is_empty() {
+        let mut connections = std::mem::take(&mut self.connections);
+        let verdicts = self.judge_partitions(round).await?;
+        if verdicts.is_empty() {
             return Ok(Vec::new());
         }
-        let names = topics.keys().map(|name| (*name).to_owned()).collect();
-        let scope =
-            (names, round.settings.groups_include.to_string(), round.settings.groups_exclude.to_string());
-        if self.scope != scope {
-            (self.scope, self.previous_round_wall_ms) = (scope, None);
-        }
-        let cluster = &round.source.cluster;
-        let (mut connections, previous_ms) =
-            (std::mem::take(&mut self.connections), self.previous_round_wall_ms);
-        let brokers = cluster.brokers().into_keys().map(|broker| {
+        let previous_ms = self.previous_round_wall_ms;
+        let brokers = round.source.cluster.brokers().into_keys().map(|broker| {
             let work =
-                sync_broker::<IS_SHARE>(&round, broker, connections.remove(&broker), &topics, previous_ms);
-            async move {
-                (
-                    broker,
-                    timeout(BROKER_PATIENCE, work)
-                        .await
-                        .unwrap_or(Err(ErrorCode::REQUEST_TIMED_OUT.because("it does not answer"))),
-                )
-            }
+                sync_broker::<IS_SHARE>(round, broker, connections.remove(&broker), &verdicts, previous_ms);
+            async move { (broker, work.await) }
         });
-        let (mut all, mut failure) = (Harvest::default(), None);
+        let mut all = Harvest::default();
         for (broker, result) in join_all(brokers).await {
-            match result {
+            let failure = match result {
                 Ok((connection, harvest)) => {
                     self.connections.insert(broker, connection);
                     all.listed.extend(harvest.listed);
                     all.skipped.extend(harvest.skipped);
+                    harvest.failure
                 }
-                Err(error) => {
-                    failure = Some(
-                        error
-                            .code
-                            .because(format!("cannot read the groups of source broker {broker}: {error}")),
-                    )
-                }
-            }
+                Err(error) => Some(error),
+            };
+            let explain = |error: ApiError| {
+                error.code.because(format!("cannot sync the groups of source broker {broker}: {error}"))
+            };
+            all.failure = all.failure.or(failure.map(explain));
         }
-        failure.map_or(Ok(()), Err)?;
+        all.failure.map_or(Ok(()), Err)?;
         let listed: BTreeSet<String> = all.listed.into_iter().collect();
-        let hidden = hidden_groups(&round, self.known.difference(&listed)).await;
+        let hidden = hidden_groups(round, self.known.difference(&listed)).await;
         all.skipped.extend(hidden.iter().map(|group| refused(group, ErrorCode::GROUP_AUTHORIZATION_FAILED)));
         self.known = listed.into_iter().chain(hidden).collect();
         self.previous_round_wall_ms = Some(began_ms);
         Ok(all.skipped)
     }
+
+    /// Paused topics count too, since an offset is clamped to what has been copied. Offsets come by name, and after
+    /// an outage this task may meet another log before the fetcher does, so it checks for itself.
+    async fn judge_partitions(&mut self, round: &Round<'_>) -> Result<Verdicts, ApiError> {
+        let (image, settings) = (round.node.view().image.clone(), round.settings);
+        let linked = image
+            .topics_of(&round.source.name)
+            .filter(|topic| topic.active_link().is_some() && !settings.groups_include.is_empty());
+        let linked = linked.map(|topic| &**topic).collect();
+        let topics = same_topics(round.source, linked).await?;
+        let names = topics.iter().map(|(topic, _)| topic.name().to_owned()).collect();
+        let scope = (names, settings.groups_include.to_string(), settings.groups_exclude.to_string());
+        if self.scope != scope {
+            (self.scope, self.previous_round_wall_ms) = (scope, None);
+        }
+        let verdicts = self.continuity.judge(round, &topics).await.into_iter();
+        Ok(verdicts
+            .filter_map(|(id, verdict)| {
+                Some(((image.topics.get(&id.topic_id)?.name().to_owned(), id.index), verdict))
+            })
+            .collect())
+    }
 }
 
-/// Paused topics count too, since an offset is clamped to what has been copied. Offsets come by name, and after an
-/// outage this task may meet a recreated topic before the fetcher does, so it checks the identities itself.
-async fn synced_topics<'a>(
-    round: &Round<'_>,
-    topics: Vec<&'a Topic>,
-) -> Result<BTreeMap<&'a str, &'a Topic>, ApiError> {
-    let mut linked: Vec<_> =
-        topics.into_iter().filter(|topic| topic.active_link().is_some()).map(|topic| (topic, ())).collect();
-    retain_same_topics(round.source, &mut linked).await?;
-    Ok(linked.into_iter().map(|(topic, ())| (topic.name(), topic)).collect())
+async fn in_time<T>(call: impl Future<Output = Result<T, ApiError>>) -> Result<T, ApiError> {
+    timeout(CALL_PATIENCE, call)
+        .await
+        .unwrap_or(Err(ErrorCode::REQUEST_TIMED_OUT.because("it does not answer")))
 }
 
 fn is_selected(settings: &MirrorSettings, group: &str) -> bool {
@@ -131,7 +147,7 @@ async fn sync_broker<const IS_SHARE: bool>(
     round: &Round<'_>,
     broker: i32,
     connection: Option<Connection>,
-    topics: &BTreeMap<&str, &Topic>,
+    verdicts: &Verdicts,
     previous_round_wall_ms: Option<i64>,
 ) -> Result<(Connection, Harvest), ApiError> {
     let mut connection = match connection {
@@ -140,33 +156,25 @@ async fn sync_broker<const IS_SHARE: bool>(
             round.source.cluster.connect_broker(broker).await.map_err(|error| round.source.refusal(&error))?
         }
     };
-    let listed =
-        if IS_SHARE { list_share_groups(&mut connection).await } else { list_groups(&mut connection).await };
-    let mut harvest = Harvest { listed: listed?, skipped: Vec::new() };
+    let listed = if IS_SHARE {
+        in_time(list_share_groups(&mut connection)).await
+    } else {
+        in_time(list_groups(&mut connection)).await
+    };
+    let mut harvest = Harvest { listed: listed?, ..Default::default() };
     harvest
         .listed
         .retain(|group| is_selected(round.settings, group) && !groups::is_elsewhere(round.node, group));
-    // The offsets of a failed partition may belong to another log than the copy's.
-    let is_synced = |offset: &SourceOffset| {
-        let partition = topics.get(offset.topic.as_str()).and_then(|topic| topic.partition(offset.partition));
-        partition.is_some_and(|partition| partition.mirror_state() != Some(MirrorState::Failed))
-    };
-    for chunk in harvest.listed.chunks(GROUPS_PER_CALL) {
+    for chunk in harvest.listed.chunks(groups_per_step(&connection)) {
         let read = if IS_SHARE {
-            read_start_offsets(&mut connection, chunk).await
+            in_time(read_start_offsets(&mut connection, chunk)).await
         } else {
-            read_offsets(&mut connection, chunk).await
+            in_time(read_offsets(&mut connection, chunk)).await
         };
         let stores = read?.into_iter().map(|(group, offsets)| async move {
             match offsets {
                 Ok(offsets) => {
-                    store::<IS_SHARE>(
-                        round,
-                        &group,
-                        offsets.into_iter().filter(is_synced).collect(),
-                        previous_round_wall_ms,
-                    )
-                    .await
+                    store_usable::<IS_SHARE>(round, &group, offsets, verdicts, previous_round_wall_ms).await
                 }
                 // The group's coordinator is moving, so this round is not complete.
                 Err(code) if code.is_retriable() => Err(code.into()),
@@ -174,10 +182,46 @@ async fn sync_broker<const IS_SHARE: bool>(
             }
         });
         for stored in join_all(stores).await {
-            harvest.skipped.extend(stored?);
+            match stored {
+                Ok(skipped) => harvest.skipped.extend(skipped),
+                Err(error) => drop(harvest.failure.get_or_insert(error)),
+            }
         }
     }
     Ok((connection, harvest))
+}
+
+async fn store_usable<const IS_SHARE: bool>(
+    round: &Round<'_>,
+    group: &str,
+    mut offsets: Vec<SourceOffset>,
+    verdicts: &Verdicts,
+    previous_round_wall_ms: Option<i64>,
+) -> Result<Option<SkippedItem>, ApiError> {
+    let verdict = |offset: &SourceOffset| verdicts.get(&(offset.topic.clone(), offset.partition)).copied();
+    let first = |wanted| {
+        offsets
+            .iter()
+            .find(|offset| verdict(offset) == Some(wanted))
+            .map(|offset| format!("{}-{}", offset.topic, offset.partition))
+    };
+    let (unknown, unusable) = (first(Verdict::Unknown), first(Verdict::Unusable));
+    offsets.retain(|offset| verdict(offset) == Some(Verdict::Continues));
+    let skipped = store::<IS_SHARE>(round, group, offsets, previous_round_wall_ms).await?;
+    if let Some(partition) = unknown {
+        return Err(ErrorCode::LEADER_NOT_AVAILABLE
+            .because(format!("the copy of {partition} could not be compared with the source")));
+    }
+    let reason = |partition| {
+        format!(
+            "the source's log of {partition} is not known to continue the copy, so its offset is left as it was"
+        )
+    };
+    Ok(skipped.or(unusable.map(|partition| SkippedItem {
+        name: group.to_owned(),
+        reason: reason(partition),
+        is_fault: false,
+    })))
 }
 
 async fn store<const IS_SHARE: bool>(
@@ -202,9 +246,12 @@ async fn store<const IS_SHARE: bool>(
             format!("a {kind} group has this name here; delete that group, or add the name to groups.exclude")
         }
         Err(code) if code.is_retriable() => return Err(unstored(code)),
-        Err(code) => format!("its offsets cannot be stored here ({code})"),
+        Err(code) => {
+            let reason = format!("its offsets cannot be stored here ({code})");
+            return Ok(Some(SkippedItem { name: group.to_owned(), reason, is_fault: true }));
+        }
     };
-    Ok(Some(SkippedItem { name: group.to_owned(), reason }))
+    Ok(Some(SkippedItem { name: group.to_owned(), reason, is_fault: false }))
 }
 
 /// Those of the groups that left the source's list which it refuses to talk about. The others were deleted.
@@ -233,5 +280,5 @@ fn refused(group: &str, code: ErrorCode) -> SkippedItem {
         ),
         _ => format!("the source answered {code}"),
     };
-    SkippedItem { name: group.to_owned(), reason }
+    SkippedItem { name: group.to_owned(), reason, is_fault: true }
 }

@@ -12,6 +12,7 @@ use odraz_wire::messages::metadata::{MetadataResponse, MetadataResponseTopic};
 use odraz_wire::{ErrorCode, Uuid};
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
+use super::failover::last_sighting;
 use super::{Source, wrong_cluster};
 use crate::copy::explain;
 use crate::node::Node;
@@ -97,7 +98,7 @@ async fn refresh(node: &Node, source: &Source, view: &View, missing_since: &mut 
     }
     // A broker that hangs must not keep the news of its successor away for a whole request timeout.
     let patience = source.settings.client.connect_timeout;
-    let (leaders, reports) =
+    let (leaders, mut reports) =
         match timeout(patience, source.cluster.metadata(Some(names.into_iter().collect()))).await {
             // A broker that has just started knows no brokers and no topics.
             Ok(Ok(response)) if response.brokers.is_empty() => {
@@ -110,6 +111,12 @@ async fn refresh(node: &Node, source: &Source, view: &View, missing_since: &mut 
                 Vec::new(),
             ),
         };
+    if leaders.problem.is_some() && source.leaders.borrow().problem.is_none() {
+        let lost = copying(view, &source.name).filter_map(|(_, replica)| {
+            Some(replica.role().report(Event::LostContact(last_sighting(replica, &node.env)?)))
+        });
+        reports.extend(lost);
+    }
     if let Err(error) = node.report(&reports).await {
         source.note_trouble(&format!("cannot store the state of its partitions: {error}"));
     }

@@ -60,7 +60,7 @@ pub async fn run_lifecycle(node: Arc<Node>) {
 }
 
 /// Does the work of the role's state. `None` means that it has to be looked at again.
-async fn step(node: &Node, replica: Arc<Replica>, role: Arc<Role>, syncs: &Semaphore) -> Option<Report> {
+async fn step(node: &Arc<Node>, replica: Arc<Replica>, role: Arc<Role>, syncs: &Semaphore) -> Option<Report> {
     match role.partition.mirror_state()? {
         MirrorState::Stopping => match failover::next_step(node, &replica, &role, syncs).await {
             Ok(event) => Some(role.report(event?)),

@@ -2,6 +2,7 @@
 
 mod clamp;
 mod config_sync;
+mod continuity;
 mod create;
 mod dispatch;
 mod failover;

@@ -124,3 +124,12 @@ fn start_offsets(group: &DescribeShareGroupOffsetsResponseGroup) -> Result<Vec<S
     }
     Ok(offsets)
 }
+
+/// How many groups to read before storing them. An older source takes a round trip for each.
+pub(super) fn groups_per_step(connection: &Connection) -> usize {
+    if connection.version::<OffsetFetchRequest>().is_ok_and(|version| version >= FIRST_BATCHED_VERSION) {
+        500
+    } else {
+        20
+    }
+}

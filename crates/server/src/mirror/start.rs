@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use odraz_client::ClientError;
 use odraz_metadata::mirror_topics::{self, Beginning, EARLIEST, SourceTopic};
+use odraz_metadata::topic_admin::has_ended;
 use odraz_metadata::topics::{default_replication_factor, is_internal};
 use odraz_metadata::{Draft, SourceEpoch, mirrors};
 use odraz_settings::{MirrorSettings, Patterns, StartFrom};
@@ -16,6 +17,13 @@ use super::config_sync::{TOPICS_PER_CALL, read_configs};
 use crate::node::Node;
 
 const LATEST: i64 = -1;
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Occasion {
+    Command,
+    DryRun,
+    Discovery,
+}
 
 /// For each topic: its name, its number of partitions, and whether it was started just now.
 pub type Started = Vec<(String, usize, Result<bool, ApiError>)>;
@@ -37,8 +45,9 @@ pub async fn start(
         |topic: &SourceTopic| settings.topics_exclude.matches(&topic.name) || is_internal(&topic.name);
     let (excluded, selected): (Vec<_>, Vec<_>) =
         listed.iter().filter(|topic| include.matches(&topic.name)).partition(|topic| is_excluded(topic));
+    let occasion = if dry_run { Occasion::DryRun } else { Occasion::Command };
     let results =
-        start_topics(node, &source, settings, &selected, start_timestamp(settings), dry_run).await?;
+        start_topics(node, &source, settings, &selected, start_timestamp(settings), occasion).await?;
     if !dry_run {
         node.update(|draft| mirrors::add_patterns(draft, mirror, include, exclude)).await?;
     }
@@ -121,14 +130,18 @@ pub(super) async fn start_topics(
     settings: &MirrorSettings,
     topics: &[&SourceTopic],
     start_timestamp: i64,
-    dry_run: bool,
+    occasion: Occasion,
 ) -> Result<Vec<Result<bool, ApiError>>, ApiError> {
-    let mut results = Vec::new();
+    let (mut results, dry_run) = (Vec::new(), occasion == Occasion::DryRun);
     for chunk in topics.chunks(TOPICS_PER_CALL) {
         let names: Vec<&str> = chunk.iter().map(|topic| topic.name.as_str()).collect();
         let selections = read_configs(source, settings, &names).await?;
         let decide = |draft: &mut Draft| {
             draft.image().mirror(&source.name)?;
+            // The mirror may have been failed over while the source was being asked.
+            if occasion == Occasion::Discovery && has_ended(draft.image(), &source.name) {
+                return Ok(vec![Ok(false); chunk.len()]);
+            }
             let replication_factor =
                 default_replication_factor(draft.image(), node.settings.default_replication_factor);
             let beginning = Beginning { start_timestamp, replication_factor, now_ms: node.env.wall_ms() };

@@ -14,7 +14,8 @@ use tracing::info;
 use super::Source;
 use crate::node::Node;
 
-/// A sync pauses at least this many times as long as its round took, so that it stays a small load on a big source.
+/// A sync pauses at least this many times as long as its rounds take, so that it stays a small load on a big source.
+/// The quickest of the last few counts, or one stall of the source would put the next round off.
 const STRETCH: u32 = 9;
 const MAX_STRETCHED_PAUSE: Duration = Duration::from_secs(60);
 const MAX_SKIPPED_ITEMS: usize = 1000;
@@ -51,7 +52,7 @@ pub(super) struct SyncStatus {
 pub(super) async fn run<T: SyncTask>(node: Arc<Node>, source: Arc<Source>, mut task: T) {
     let (mut wanted, mut views) = (source.syncs_wanted.subscribe(), node.views.subscribe());
     let mut status = SyncStatus::default();
-    let mut failures = 0;
+    let (mut failures, mut durations) = (0, [Duration::ZERO; 3]);
     let runs_here = |image: &Image| T::runs_on(node.id(), image, &source.name);
     loop {
         if !runs_here(&node.view().image) {
@@ -79,9 +80,9 @@ pub(super) async fn run<T: SyncTask>(node: Arc<Node>, source: Arc<Source>, mut t
                 }
                 failures = 0;
                 status = SyncStatus { error: None, completed_round_ms: Some(began_ms), skipped };
-                T::interval(settings)
-                    .saturating_sub(began.elapsed())
-                    .max((began.elapsed() * STRETCH).min(MAX_STRETCHED_PAUSE))
+                durations = [durations[1], durations[2], began.elapsed()];
+                let stretched = durations.into_iter().min().unwrap_or_default() * STRETCH;
+                T::interval(settings).saturating_sub(began.elapsed()).max(stretched.min(MAX_STRETCHED_PAUSE))
             }
             Err(error) => {
                 if status.error.replace(error.message.clone()).as_ref() != Some(&error.message) {

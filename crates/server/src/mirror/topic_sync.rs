@@ -11,7 +11,7 @@ use odraz_wire::ApiError;
 use odraz_wire::mirror::SkippedItem;
 
 use super::leaders::is_same_topic;
-use super::start::{list_source_topics, start_timestamp, start_topics};
+use super::start::{Occasion, list_source_topics, start_timestamp, start_topics};
 use super::sync::{Round, SyncTask};
 
 pub(super) struct TopicSync;
@@ -45,13 +45,14 @@ impl SyncTask for TopicSync {
                 Some(Some(link)) => format!("it belongs to mirror {}", link.mirror),
                 Some(None) => "this cluster has a topic of its own by that name".to_owned(),
             };
-            skipped.push(SkippedItem { name: topic.name.clone(), reason });
+            skipped.push(SkippedItem { name: topic.name.clone(), reason, is_fault: false });
         }
         let include = Some(settings.topics_include.to_string());
         let appeared_later =
             mirror.record.discovered_include == include && settings.start_from == StartFrom::Latest;
         let timestamp = if appeared_later { EARLIEST } else { start_timestamp(settings) };
-        let results = start_topics(node, source, settings, &new_topics, timestamp, false).await?;
+        let results =
+            start_topics(node, source, settings, &new_topics, timestamp, Occasion::Discovery).await?;
         let failed = new_topics
             .iter()
             .zip(results)
@@ -66,8 +67,11 @@ impl SyncTask for TopicSync {
                     .collect::<Vec<_>>())
             })
             .await?;
-        skipped
-            .extend(failed.chain(not_grown).map(|(name, error)| SkippedItem { name, reason: error.message }));
+        skipped.extend(failed.chain(not_grown).map(|(name, error)| SkippedItem {
+            name,
+            reason: error.message,
+            is_fault: true,
+        }));
         Ok(skipped)
     }
 }

@@ -21,10 +21,8 @@ use crate::node::Node;
 const MAX_BACKOFF_MS: u64 = 500;
 const FAILURES_BEFORE_WARNING: u32 = 20;
 
-/// No marker is needed after these: a later epoch has ended the transaction, or the partition is read-only and
-/// never took its records.
-const SETTLED: [ErrorCode; 3] =
-    [ErrorCode::NONE, ErrorCode::INVALID_PRODUCER_EPOCH, ErrorCode::POLICY_VIOLATION];
+/// The second means that a later epoch has ended the transaction.
+const SETTLED: [ErrorCode; 2] = [ErrorCode::NONE, ErrorCode::INVALID_PRODUCER_EPOCH];
 
 pub(super) async fn finish_all(node: Arc<Node>, epoch: LocalEpoch, mut endings: UnboundedReceiver<Ending>) {
     let mut running = FuturesUnordered::new();
@@ -47,6 +45,7 @@ async fn finish(node: &Arc<Node>, epoch: LocalEpoch, ending: Ending) {
         .flat_map(|topic| topic.partitions.iter().map(|index| (topic.topic.clone(), *index)))
         .collect();
     for failures in 1.. {
+        drop_read_only(node, &mut missing).await;
         let image = node.view().image.clone();
         let mut by_leader = BTreeMap::<i32, Vec<(String, i32)>>::new();
         for (topic, index) in std::mem::take(&mut missing) {
@@ -76,6 +75,22 @@ async fn finish(node: &Arc<Node>, epoch: LocalEpoch, ending: Ending) {
     });
     // If this is not stored, the next shard writes the markers again.
     let _ = complete.await;
+}
+
+/// A partition that is still mirrored never took the transaction's records. That must be true of the latest metadata.
+async fn drop_read_only(node: &Node, partitions: &mut BTreeSet<(String, i32)>) {
+    let is_read_only = |image: &Image, (topic, index): &(String, i32)| {
+        image
+            .topic(topic)
+            .and_then(|topic| topic.partition(*index))
+            .is_some_and(|partition| partition.is_read_only())
+    };
+    let view = node.view();
+    if partitions.iter().any(|partition| is_read_only(&view.image, partition))
+        && let Ok(latest) = node.update(|draft| Ok(draft.image().clone())).await
+    {
+        partitions.retain(|partition| !is_read_only(&latest, partition));
+    }
 }
 
 fn marker(ending: &Ending, epoch: LocalEpoch, partitions: &[(String, i32)]) -> WriteTxnMarkersRequest {

@@ -55,7 +55,7 @@ async fn write_marker(node: &Arc<Node>, topic: &str, index: i32, marker: Marker)
     let replica = node.view().leader(TopicRef::Name(topic), index, -1)?.clone();
     if topic == OFFSETS_TOPIC {
         let ended = node.groups.ask_partition(node, index, move |shard, turn| {
-            replica.clearances.lock().void(marker.producer_id);
+            replica.clearances.lock().note_marker(marker.producer_id, marker.coordinator_epoch);
             shard.end_transaction(marker, turn);
         });
         return ended.await;

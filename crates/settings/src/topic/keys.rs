@@ -36,7 +36,7 @@ pub static TOPIC_KEYS: &[KeyDef] = &[
     key("min.cleanable.dirty.ratio", Double, "0.5", Between(0, 1), "The uncompacted share of a log at which compaction starts.").inherits(&["log.cleaner.min.cleanable.ratio"]),
     key("min.compaction.lag.ms", Long, "0", AtLeast(0), "How long a record is safe from compaction.").inherits(&["log.cleaner.min.compaction.lag.ms"]),
     key("min.insync.replicas", Int, "1", AtLeast(1), "In-sync replicas needed for `acks=all`; counts for at most the replication factor.").inherits(&["min.insync.replicas"]),
-    key("mirror.unclean.leader.election.enable", Boolean, "false", Any, "Whether a mirror may cut its copy to follow a source that lost records."),
+    key("mirror.unclean.leader.election.enable", Boolean, "false", Any, "Stored, without effect: a source that lost records always fails the partition."),
     key("preallocate", Boolean, "false", Any, NO_EFFECT).inherits(&["log.preallocate"]),
     key("remote.copy.lag.bytes", Long, "-1", AtLeast(-1), NO_EFFECT).inherits(&["log.remote.copy.lag.bytes"]),
     key("remote.copy.lag.ms", Long, "0", AtLeast(-1), NO_EFFECT).inherits(&["log.remote.copy.lag.ms"]),
