@@ -10,8 +10,8 @@ use crate::topic_admin::{check_name, existing};
 use crate::{Draft, mirrors};
 
 pub const SET: i8 = 0;
-const DELETE: i8 = 1;
-const APPEND: i8 = 2;
+pub const DELETE: i8 = 1;
+pub const APPEND: i8 = 2;
 const SUBTRACT: i8 = 3;
 
 /// What becomes of the configs that a request does not name.

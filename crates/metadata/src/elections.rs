@@ -32,7 +32,7 @@ impl<'a> Rules<'a> {
 
     /// `min.insync.replicas` never counts for more than the replication factor.
     pub fn min_isr(&self, partition: &PartitionRecord) -> usize {
-        (self.min_isr.max(1) as usize).min(partition.replicas.len() - partition.adding().len()).max(1)
+        (self.min_isr.max(1) as usize).min(partition.replication_factor()).max(1)
     }
 
     pub fn is_available(&self, partition: &PartitionRecord, broker: i32) -> bool {

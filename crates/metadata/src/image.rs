@@ -67,6 +67,11 @@ impl PartitionRecord {
         self.isr.is_empty() && self.eligible.is_empty()
     }
 
+    /// As in Kafka, the replicas that a reassignment brings count only once it has ended.
+    pub fn replication_factor(&self) -> usize {
+        self.reassignment.as_ref().map_or(self.replicas.len(), |moving| moving.original.len())
+    }
+
     /// The replicas that a reassignment has brought.
     pub fn adding(&self) -> Vec<i32> {
         self.reassignment.as_ref().map(|moving| self.replicas_outside(&moving.original)).unwrap_or_default()

@@ -118,7 +118,7 @@ fn take_over(draft: &mut Draft, mirror: &str, source: &SourceTopic, local: &Topi
 pub fn grow(draft: &mut Draft, local: &Topic, source: &SourceTopic, now_ms: i64) -> Result<bool, ApiError> {
     let missing = source.leader_epochs.len().saturating_sub(local.partitions.len());
     let Some(first) = local.partitions.first().filter(|_| missing > 0) else { return Ok(false) };
-    let replication_factor = first.replicas.len();
+    let replication_factor = first.replication_factor();
     let assignments = place(draft.image(), source.leader_epochs.len(), replication_factor)?
         .split_off(local.partitions.len());
     let beginning = Beginning { start_timestamp: EARLIEST, replication_factor, now_ms };

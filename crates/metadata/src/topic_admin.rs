@@ -91,7 +91,7 @@ impl<'a> Builder<'a> {
             )));
         }
         let added = total - current;
-        let replication_factor = topic.partitions.first().map_or(1, |first| first.replicas.len());
+        let replication_factor = topic.partitions.first().map_or(1, |first| first.replication_factor());
         let assignments = match &wanted.assignments {
             None => {
                 check_request_size(added)?;

@@ -82,7 +82,7 @@ impl MetadataStore {
     }
 }
 
-fn refusal(error: QuorumError) -> ApiError {
+pub fn refusal(error: QuorumError) -> ApiError {
     let code = match error {
         QuorumError::DiskFull { .. } | QuorumError::Storage { .. } => ErrorCode::KAFKA_STORAGE_ERROR,
         QuorumError::Refused { .. } => ErrorCode::POLICY_VIOLATION,

@@ -7,12 +7,14 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use odraz_metadata::MirrorState;
+use odraz_wire::cluster::PartitionAtRisk;
 use odraz_wire::mirror::{DescribedPartition, DescribedSync};
 use prometheus_client::collector::Collector;
 use prometheus_client::encoding::{DescriptorEncoder, NoLabelSet};
 use prometheus_client::metrics::MetricType::{self, Counter, Gauge};
 use prometheus_client::registry::Registry;
 
+use crate::api::partitions_at_risk;
 use crate::mirror::{describe_partition, describe_syncs};
 use crate::node::Node;
 use crate::replicas::Replica;
@@ -65,6 +67,32 @@ const SYNC_METRICS: &[Metric<DescribedSync>] = &[
 
 const STATE_METRICS: &[Metric<usize>] =
     &[("mirror_partitions", Gauge, "Partitions in each state", |count| Some(*count as f64))];
+
+struct Health {
+    node: Arc<Node>,
+    /// `None` until the node has joined its cluster.
+    at_risk: Option<Vec<PartitionAtRisk>>,
+}
+
+impl Health {
+    fn count(&self, applies: fn(&&PartitionAtRisk) -> bool) -> Option<f64> {
+        Some(self.at_risk.as_ref()?.iter().filter(applies).count() as f64)
+    }
+}
+
+#[rustfmt::skip]
+const CLUSTER_METRICS: &[Metric<Health>] = &[
+    ("cluster_leaderless_partitions", Gauge, "Partitions without a leader", |h| h.count(|p| p.leader_id < 0)),
+    ("cluster_below_min_isr_partitions", Gauge, "Partitions below min.insync.replicas", |h| h.count(|p| p.is_below_min_isr)),
+    ("cluster_under_replicated_partitions", Gauge, "Partitions with a replica out of sync",
+        |h| h.count(|p| p.is_under_replicated)),
+    ("cluster_active_brokers", Gauge, "Brokers that are neither fenced nor stopped",
+        |h| h.at_risk.as_ref().map(|_| h.node.view().image.active_brokers().count() as f64)),
+    ("cluster_quorum_has_leader", Gauge, "1 while this node hears a leader of the metadata quorum",
+        |h| Some(h.node.metadata.quorum.status().leader.is_some().into())),
+    ("failed_log_dirs", Gauge, "Data folders of this node that have failed",
+        |h| Some(h.node.data_dirs.log_dirs.iter().filter(|dir| dir.failure().is_some()).count() as f64)),
+];
 
 pub fn render(node: Arc<Node>) -> Result<String, fmt::Error> {
     let mut registry = Registry::with_prefix("odraz");
@@ -123,6 +151,9 @@ impl Collector for Scrape {
             &[("build_info", Gauge, "The release", |()| Some(1.0))],
             &[(vec![("version", env!("CARGO_PKG_VERSION").to_owned())], ())],
         )?;
+        let health =
+            Health { node: node.clone(), at_risk: view.is_ready().then(|| partitions_at_risk(&view.image)) };
+        encode_all(&mut encoder, CLUSTER_METRICS, &[(Labels::new(), health)])?;
         encode_all(&mut encoder, STATE_METRICS, &states)?;
         encode_all(&mut encoder, SYNC_METRICS, &syncs)?;
         encode_all(&mut encoder, PARTITION_METRICS, &partitions)

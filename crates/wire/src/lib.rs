@@ -3,6 +3,7 @@
 //! Messages are plain structs. Record batches inside them stay opaque bytes.
 
 mod api;
+pub mod cluster;
 mod decoder;
 mod encoder;
 mod error_code;

@@ -14,7 +14,9 @@ use schema::Message;
 
 /// The APIs that Odraz serves or calls. Each one costs compile time, so the rest are left out.
 const APIS: &[&str] = &[
+    "AddRaftVoter",
     "AlterConfigs",
+    "AlterPartitionReassignments",
     "ApiVersions",
     "ConsumerGroupDescribe",
     "ConsumerGroupHeartbeat",
@@ -28,7 +30,9 @@ const APIS: &[&str] = &[
     "DescribeGroups",
     "DescribeLogDirs",
     "DescribeProducers",
+    "DescribeQuorum",
     "DescribeTopicPartitions",
+    "ElectLeaders",
     "Fetch",
     "FindCoordinator",
     "Heartbeat",
@@ -46,7 +50,9 @@ const APIS: &[&str] = &[
     "OffsetFetch",
     "OffsetForLeaderEpoch",
     "Produce",
+    "RemoveRaftVoter",
     "SyncGroup",
+    "UnregisterBroker",
 ];
 
 /// Structures that travel inside the byte fields of other messages.

@@ -3,6 +3,7 @@
 mod admin;
 mod answer;
 mod api_versions;
+mod cluster_admin;
 mod describe_cluster;
 mod describe_topic_partitions;
 mod fetch;
@@ -21,6 +22,7 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 
 use bytes::Bytes;
+use odraz_wire::cluster::DescribeClusterStatusRequest;
 use odraz_wire::frame::{self, RequestHeader};
 use odraz_wire::messages::*;
 use odraz_wire::mirror::*;
@@ -31,6 +33,7 @@ use crate::node::Node;
 pub use admin::TOPIC_RESOURCE_TYPE;
 use answer::Answer;
 pub use answer::Outcome;
+pub use cluster_admin::status::partitions_at_risk;
 pub use fetch::FetchSessions;
 
 const START_PATIENCE: std::time::Duration = std::time::Duration::from_secs(2);
@@ -50,9 +53,14 @@ impl Peer {
     fn apis(&self) -> impl Iterator<Item = &'static Api> {
         SERVED.iter().filter(|api| match api.key {
             FIRST_INTERNAL_KEY.. => self.is_for_nodes,
-            key => self.is_for_clients || key == ApiVersionsRequest::API.key,
+            key => self.is_for_clients || is_always_served(key),
         })
     }
+}
+
+/// Whether a node answers this on every listener, and before it has joined its cluster.
+fn is_always_served(key: i16) -> bool {
+    [ApiVersionsRequest::API.key, DescribeClusterStatusRequest::API.key].contains(&key)
 }
 
 /// What a handler knows besides the request's body.
@@ -118,6 +126,14 @@ apis! {
     DescribeProducersRequest 0..=0 => admin::inspect::producers,
     DescribeClusterRequest 0..=2 => describe_cluster::handle,
     DescribeTopicPartitionsRequest 0..=0 => describe_topic_partitions::handle,
+    ElectLeadersRequest 0..=2 => cluster_admin::elect_leaders::handle,
+    AlterPartitionReassignmentsRequest 0..=1 => cluster_admin::reassignments::alter,
+    ListPartitionReassignmentsRequest 0..=0 => cluster_admin::reassignments::list,
+    DescribeQuorumRequest 0..=2 => cluster_admin::quorum::describe,
+    AddRaftVoterRequest 0..=1 => cluster_admin::members::add_voter,
+    RemoveRaftVoterRequest 0..=0 => cluster_admin::members::remove_voter,
+    UnregisterBrokerRequest 0..=0 => cluster_admin::members::unregister_broker,
+    DescribeClusterStatusRequest 0..=0 => cluster_admin::status::handle,
     FindCoordinatorRequest 0..=6 => groups::find_coordinator::handle,
     JoinGroupRequest 0..=9 => groups::members::join,
     SyncGroupRequest 0..=5 => groups::members::sync,
@@ -146,6 +162,7 @@ apis! {
     NodeHeartbeat 0..=0 => internal::heartbeat,
     ReadNodeMirrorState 0..=0 => internal::mirror_state,
     ReadLogBounds 0..=0 => internal::log_bounds,
+    ReadQuorumState 0..=0 => cluster_admin::quorum::read_own_state,
 }
 
 pub async fn dispatch(peer: &Peer, frame: Bytes) -> Result<Outcome, BadRequest> {
@@ -161,7 +178,7 @@ pub async fn dispatch(peer: &Peer, frame: Bytes) -> Result<Outcome, BadRequest> 
         return Err(BadRequest::UnsupportedVersion { api, version });
     }
     if api.key < FIRST_INTERNAL_KEY
-        && api.key != ApiVersionsRequest::API.key
+        && !is_always_served(api.key)
         && !peer.node.views.borrow().is_ready()
     {
         // A node that is still joining knows nothing that a client should act on. One that gives up goes elsewhere.

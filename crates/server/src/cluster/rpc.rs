@@ -1,6 +1,7 @@
 //! The calls that nodes make to each other, from API key 21100 upward.
 
 use odraz_metadata::PartitionId;
+use odraz_wire::cluster::QuorumState;
 use odraz_wire::mirror::{DescribedPartition, DescribedSync, ReportedPartition};
 use odraz_wire::prelude::*;
 
@@ -10,6 +11,7 @@ wire_api! { QuorumMessage: QuorumMessage => QuorumReply, key 21100, versions 0..
 wire_api! { NodeHeartbeat: NodeHeartbeat => Acknowledged, key 21101, versions 0..=0, flexible 0 }
 wire_api! { ReadNodeMirrorState: ReadNodeMirrorState => NodeMirrorState, key 21102, versions 0..=0, flexible 0 }
 wire_api! { ReadLogBounds: ReadLogBounds => LogBoundsList, key 21103, versions 0..=0, flexible 0 }
+wire_api! { ReadQuorumState: ReadQuorumState => NodeQuorumState, key 21104, versions 0..=0, flexible 0 }
 
 wire_struct! {
     pub struct QuorumMessage {
@@ -109,5 +111,18 @@ wire_struct! {
         high_watermark: i64,
         /// That of the last committed record.
         last_epoch: i32,
+    }
+}
+
+wire_struct! {
+    pub struct ReadQuorumState {}
+}
+
+wire_struct! {
+    pub struct NodeQuorumState {
+        node_id: i32,
+        /// Tells its cluster from any other. Zero until it has one.
+        founding_id: i64,
+        state: QuorumState,
     }
 }

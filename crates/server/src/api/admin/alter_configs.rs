@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use odraz_metadata::Draft;
-use odraz_metadata::config_changes::{Others, SET, alter_mirror, alter_topic};
+use odraz_metadata::config_changes::{APPEND, DELETE, Others, SET, alter_mirror, alter_topic};
 use odraz_wire::messages::alter_configs as whole;
 use odraz_wire::messages::incremental_alter_configs::*;
 use odraz_wire::mirror::MIRROR_RESOURCE_TYPE;
@@ -66,7 +66,16 @@ async fn alter_all(
 
 fn alter(draft: &mut Draft, resource: &AlterConfigsResource, others: Others) -> Result<(), ApiError> {
     let (name, changes) = (&resource.resource_name, &resource.configs);
+    if changes.iter().any(sets_throttle) {
+        return Err(ErrorCode::INVALID_CONFIG.because(
+            "replication cannot be throttled here; leave out --throttle, and move a few partitions at a time",
+        ));
+    }
+    let only_deletes =
+        others == Others::Keep && changes.iter().all(|change| change.config_operation == DELETE);
     match resource.resource_type {
+        // A broker has no dynamic config to delete. The reassignment tool clears throttles this way.
+        BROKER_RESOURCE_TYPE if only_deletes => Ok(()),
         TOPIC_RESOURCE_TYPE => alter_topic(draft, name, changes, others),
         MIRROR_RESOURCE_TYPE => alter_mirror(draft, name, changes, others),
         BROKER_RESOURCE_TYPE => Err(ErrorCode::INVALID_REQUEST.because(
@@ -75,4 +84,18 @@ fn alter(draft: &mut Draft, resource: &AlterConfigsResource, others: Others) -> 
         )),
         _ => Err(ErrorCode::INVALID_REQUEST.because("only the configs of topics and mirrors can be changed")),
     }
+}
+
+/// Whoever sets a throttle relies on it, so one that is not enforced must not be taken.
+fn sets_throttle(change: &AlterableConfig) -> bool {
+    const THROTTLES: [&str; 5] = [
+        "leader.replication.throttled.replicas",
+        "follower.replication.throttled.replicas",
+        "leader.replication.throttled.rate",
+        "follower.replication.throttled.rate",
+        "replica.alter.log.dirs.io.max.bytes.per.second",
+    ];
+    THROTTLES.contains(&change.name.as_str())
+        && [SET, APPEND].contains(&change.config_operation)
+        && change.value.as_ref().is_some_and(|value| !value.trim().is_empty())
 }
