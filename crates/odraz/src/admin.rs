@@ -56,6 +56,11 @@ impl Admin {
         Ok(Self { cluster: Cluster::new(connector), json: flags.json })
     }
 
+    /// Also reaches a controller listener, and a node that has not joined its cluster.
+    pub fn for_any_listener(self) -> Self {
+        Self { cluster: Cluster::new(self.cluster.connector().clone().without_identity()), ..self }
+    }
+
     pub async fn call<R: Request>(&self, request: &R) -> Result<R::Response, Failure> {
         Ok(self.cluster.call_any(request).await?)
     }

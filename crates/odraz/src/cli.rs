@@ -5,7 +5,7 @@ use clap_complete::Shell;
 
 use crate::admin::{Admin, AdminFlags};
 use crate::failure::Failure;
-use crate::{demo, mirror, output, serve};
+use crate::{cluster, demo, mirror, output, serve};
 
 /// A Kafka-compatible broker that keeps an exact, live copy of another Kafka cluster.
 #[derive(Debug, Parser)]
@@ -32,6 +32,8 @@ enum Command {
     Serve(serve::Serve),
     #[command(subcommand)]
     Mirror(mirror::Command),
+    #[command(subcommand)]
+    Cluster(cluster::Command),
     /// Print a shell's completion script
     #[command(after_help = "Example:\n  odraz completions bash")]
     Completions {
@@ -54,6 +56,10 @@ impl Cli {
             Command::Serve(serve) => serve.run(),
             Command::Mirror(command) => {
                 let admin = Admin::new(&self.admin)?;
+                block_on(tokio::runtime::Builder::new_current_thread(), command.run(&admin))
+            }
+            Command::Cluster(command) => {
+                let admin = Admin::new(&self.admin)?.for_any_listener();
                 block_on(tokio::runtime::Builder::new_current_thread(), command.run(&admin))
             }
             Command::Completions { shell } => {
@@ -124,6 +130,8 @@ mod tests {
             "odraz mirror start a/b --all",
             "odraz mirror wait dr --timeout 5",
             "odraz mirror alter dr",
+            "odraz cluster add-voter node-4:9093",
+            "odraz cluster forget three",
             "odraz serve --topics a",
             "odraz serve --mirror-config a",
         ] {

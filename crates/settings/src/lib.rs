@@ -29,7 +29,7 @@ pub use mirror::{MIRROR_KEYS, MirrorSettings, StartFrom, describe_mirror};
 pub use names::validate_name;
 pub use node::{
     CleanerSettings, ClusterSettings, GroupSettings, Listener, NODE_KEYS, NodeSettings, ServeOverrides,
-    SingleReplicaSync, describe_node,
+    SingleReplicaSync, describe_node, parse_voter,
 };
 pub use patterns::{Patterns, split_list};
 pub use properties::{parse_assignment, read_properties};

@@ -73,21 +73,23 @@ impl ClusterSettings {
     }
 }
 
+/// Reads `ID@HOST:PORT`.
+pub fn parse_voter(text: &str) -> Result<(i32, Address), String> {
+    let parsed = text
+        .split_once('@')
+        .and_then(|(id, address)| Some((id.trim().parse::<i32>().ok()?, address.parse::<Address>().ok()?)));
+    parsed.filter(|(id, address)| *id >= 0 && !address.is_wildcard()).ok_or_else(|| {
+        format!(
+            "{} is not a voter; write ID@HOST:PORT, with a host that the other nodes can reach",
+            quoted(text)
+        )
+    })
+}
+
 fn voters(values: &Values) -> Result<Vec<(i32, Address)>, SettingsError> {
     let mut voters: Vec<(i32, Address)> = Vec::new();
     for voter in list_items(values.text(VOTERS)) {
-        let parsed = voter.split_once('@').and_then(|(id, address)| {
-            Some((id.trim().parse::<i32>().ok()?, address.parse::<Address>().ok()?))
-        });
-        let Some((id, address)) = parsed.filter(|(id, address)| *id >= 0 && !address.is_wildcard()) else {
-            return Err(SettingsError::invalid(
-                VOTERS,
-                format!(
-                    "{} is not a voter; write ID@HOST:PORT, with a host that the other nodes can reach",
-                    quoted(voter)
-                ),
-            ));
-        };
+        let (id, address) = parse_voter(voter).map_err(|problem| SettingsError::invalid(VOTERS, problem))?;
         if voters.iter().any(|(other_id, other)| *other_id == id || *other == address) {
             return Err(SettingsError::invalid(
                 VOTERS,

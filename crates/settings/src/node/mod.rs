@@ -11,7 +11,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 pub use cleaner::CleanerSettings;
-pub use cluster::ClusterSettings;
+pub use cluster::{ClusterSettings, parse_voter};
 pub use groups::GroupSettings;
 pub use keys::NODE_KEYS;
 pub(crate) use keys::kafka_broker_keys;
