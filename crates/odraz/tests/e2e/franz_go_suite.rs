@@ -40,7 +40,7 @@ const SKIPPED: &[(&str, Reason)] = &[
     ("TestShareGroupOffsetsAdmin", NO_SHARE_GROUPS),
 ];
 
-const QUICK: &[&str] = &[
+pub const QUICK: &[&str] = &[
     "Test848RegexBrokerResolves",
     "TestAddRemovePartitions",
     "TestClient_ProduceLargeMessages",
