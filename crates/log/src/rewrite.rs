@@ -82,6 +82,16 @@ impl Log {
         self.commit_cut()
     }
 
+    /// Drops every record and goes on at `offset`, past records that this log will never see. Those may have ended
+    /// its open transactions and moved its producers on, so it forgets them too.
+    pub fn start_over(&mut self, offset: i64) -> Result<()> {
+        if offset <= self.offsets().end || self.producers().next().is_none() {
+            return self.advance_start(offset);
+        }
+        self.begin_rewrite()?;
+        self.restart_at(offset)
+    }
+
     fn restart_at(&mut self, offset: i64) -> Result<()> {
         let existing = self.shared.state.lock().segment_mut(offset).map(|segment| segment.file.clone());
         let mut segment =

@@ -81,7 +81,7 @@ pub(crate) fn leave_isr(partition: &mut PartitionRecord, broker: i32, rules: &Ru
 }
 
 /// For a replica that may have lost records.
-pub fn doubt(partition: &mut PartitionRecord, broker: i32, rules: &Rules<'_>) {
+fn doubt(partition: &mut PartitionRecord, broker: i32, rules: &Rules<'_>) {
     if partition.is_trusted(broker) {
         leave_isr(partition, broker, rules);
         partition.eligible.retain(|id| *id != broker);
@@ -92,6 +92,18 @@ pub fn doubt(partition: &mut PartitionRecord, broker: i32, rules: &Rules<'_>) {
         lead(partition, NO_LEADER);
     }
     settle(partition, rules);
+}
+
+/// For a replica that is known to have lost records. If no other is trusted, any of those that are away may hold the
+/// best log, so the comparison waits for them all. Otherwise an empty log would lead, and they would follow it.
+pub fn lose(partition: &mut PartitionRecord, broker: i32, rules: &Rules<'_>) {
+    let others: Vec<i32> = partition.replicas.iter().copied().filter(|id| *id != broker).collect();
+    let mattered = partition.is_trusted(broker) || partition.doubted.contains(&broker);
+    if mattered && !others.iter().any(|id| partition.is_trusted(*id)) {
+        partition.doubted.retain(|id| *id == broker);
+        partition.doubted.extend(others);
+    }
+    doubt(partition, broker, rules);
 }
 
 pub(crate) fn restart(partition: &mut PartitionRecord, broker: i32, is_clean: bool, rules: &Rules<'_>) {
@@ -111,6 +123,7 @@ pub fn set_offline(partition: &mut PartitionRecord, broker: i32, is_offline: boo
     if is_offline && partition.replicas.contains(&broker) {
         partition.offline.push(broker);
         doubt(partition, broker, rules);
+        leave_isr(partition, broker, rules);
     } else {
         settle(partition, rules);
     }
@@ -160,15 +173,21 @@ fn longest_log(partition: &PartitionRecord, rules: &Rules<'_>) -> Option<i32> {
     if !awaited.iter().all(|id| rules.is_available(partition, *id)) {
         return None;
     }
-    let reach =
-        |id: &i32| partition.log_ends.iter().find(|end| end.broker == *id).map(|end| (end.epoch, end.offset));
-    // Among equals, the last of the reversed list is the preferred replica.
-    awaited
+    if let [only] = awaited[..] {
+        return Some(only);
+    }
+    let ends: Vec<&LogEnd> = awaited
         .iter()
-        .rev()
-        .copied()
-        .max_by_key(reach)
-        .filter(|_| awaited.len() == 1 || awaited.iter().all(|id| reach(id).is_some()))
+        .map(|id| partition.log_ends.iter().find(|end| end.broker == *id))
+        .collect::<Option<_>>()?;
+    let reach = |end: &&&LogEnd| (end.epoch, end.offset);
+    // What a doubted replica has is a prefix of the last leader's log. A replica that was out of sync may have a
+    // later epoch at the same offsets, from a leader whose records were never committed.
+    let surest = ends.iter().filter(|end| partition.doubted.contains(&end.broker)).max_by_key(reach);
+    let contradicts =
+        |end: &LogEnd| surest.is_some_and(|sure| end.epoch > sure.epoch && end.epoch_start < sure.offset);
+    // Among equals, the last of the reversed list is the preferred replica.
+    ends.iter().rev().filter(|end| !contradicts(end)).max_by_key(reach).map(|end| end.broker)
 }
 
 pub(crate) fn lead(partition: &mut PartitionRecord, leader: i32) {

@@ -124,8 +124,9 @@ wire_struct! {
 wire_struct! {
     pub struct LogEnd {
         broker: i32,
-        /// That of the last batch.
+        /// That of the last batch, and where it begins.
         epoch: i32,
+        epoch_start: i64,
         offset: i64,
     }
 }

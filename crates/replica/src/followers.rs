@@ -112,6 +112,8 @@ impl Followers {
 
     /// Notes that the partition's record now shows whether the change was made.
     pub fn resolved(&mut self, change: &IsrChange) {
+        // One that fell behind comes back by fetching, not by a high watermark that has stopped at it.
+        self.positions.retain(|id, _| !change.remove.contains(id));
         self.joining.retain(|id, epoch| !change.add.contains(&(*id, *epoch)));
     }
 }
@@ -172,5 +174,7 @@ mod tests {
             followers.review(&partition, log(0, now_ms + 1), 1000, now_ms).remove
         });
         assert_eq!(removed, [vec![], vec![], vec![3]]);
+        followers.resolved(&IsrChange { add: Vec::new(), remove: vec![3] });
+        assert!(!followers.consider(3, 7, &self::partition(&[1, 2]), log(0, 1201)));
     }
 }

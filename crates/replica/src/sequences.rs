@@ -46,7 +46,7 @@ fn out_of_order(batch: &BatchHeader, expected: i32) -> ApiError {
         .because(format!("producer {id} sent sequence {sequence}, and {expected} is next"))
 }
 
-/// The first batch of each producer that was told to wait while a failover ran. Without this, the partition could
+/// The first batch of each producer that was told to wait, as during a failover. Without this, the partition could
 /// open between two batches in flight, and take the later one first.
 #[derive(Debug, Default)]
 pub struct Postponed {
@@ -63,10 +63,13 @@ impl Postponed {
         }
     }
 
-    /// Refuses a batch that would overtake a postponed one. The client sends both again, in order.
-    pub fn check(&mut self, batch: &BatchHeader) -> Result<(), ApiError> {
+    /// Refuses a batch that would overtake a postponed one. The client sends both again, in order. A producer
+    /// that the log knows is kept in order by its sequences.
+    pub fn check(&mut self, batch: &BatchHeader, is_known: bool) -> Result<(), ApiError> {
         match self.first.get(&batch.producer_id) {
-            Some(&(epoch, sequence)) if epoch == batch.producer_epoch && sequence < batch.base_sequence => {
+            Some(&(epoch, sequence))
+                if !is_known && epoch == batch.producer_epoch && sequence < batch.base_sequence =>
+            {
                 Err(out_of_order(batch, sequence))
             }
             _ => {
@@ -127,8 +130,10 @@ mod tests {
         let mut postponed = Postponed::default();
         postponed.note(&batch(0, 10));
         postponed.note(&batch(0, 11));
-        assert!(postponed.check(&batch(0, 12)).is_err());
-        assert!(postponed.check(&batch(0, 10)).is_ok());
-        assert!(postponed.check(&batch(0, 11)).is_ok());
+        assert!(postponed.check(&batch(0, 12), false).is_err());
+        assert!(postponed.check(&batch(0, 10), false).is_ok());
+        assert!(postponed.check(&batch(0, 11), false).is_ok());
+        postponed.note(&batch(0, 12));
+        assert!(postponed.check(&batch(0, 90), true).is_ok(), "it went on under another leader");
     }
 }

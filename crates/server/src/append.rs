@@ -67,7 +67,7 @@ pub async fn committed(
     timeout: Duration,
 ) -> Result<(), ErrorCode> {
     let role = replica.role();
-    let stands_alone = role.partition.replicas.len() == 1
+    let stands_alone = role.partition.replicas.len() - role.partition.adding().len() == 1
         && match node.settings.single_replica_sync {
             SingleReplicaSync::All => true,
             SingleReplicaSync::Internal => is_internal(&replica.topic),

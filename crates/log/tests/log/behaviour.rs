@@ -92,3 +92,18 @@ fn a_data_sync_costs_one_sync_and_survives_a_power_cut() {
         assert_eq!(open(&disk).offsets().end, seed * 4 + 2);
     }
 }
+
+#[test]
+fn starting_over_past_the_end_leaves_no_transaction_open() {
+    let disk = MemoryDisk::new();
+    let mut log = open(&disk);
+    log.append_copied(&transactional(0, 7), 0).unwrap();
+    log.start_over(100).unwrap();
+    log.append_copied(&data(100), 0).unwrap();
+    log.set_high_watermark(102);
+    log.flush().unwrap();
+    for log in [log, open(&disk)] {
+        let offsets = log.offsets();
+        assert_eq!((offsets.start, offsets.last_stable, log.producers().count()), (100, 102, 0));
+    }
+}

@@ -75,7 +75,9 @@ impl Cluster {
     }
 
     fn offer(&mut self, broker: i32, epoch: i32, offset: i64) {
-        self.edit(|partition, rules| offer_log(partition, LogEnd { broker, epoch, offset }, rules));
+        self.edit(|partition, rules| {
+            offer_log(partition, LogEnd { broker, epoch, epoch_start: offset - 1, offset }, rules)
+        });
     }
 
     /// Leader, ISR and eligible replicas.
@@ -195,4 +197,44 @@ fn placement_spans_racks_and_spreads_leaders() {
         assert_eq!(placed.iter().filter(|replicas| replicas[0] == broker).count(), 2, "{placed:?}");
         assert_eq!(placed.iter().filter(|replicas| replicas[1] == broker).count(), 2, "{placed:?}");
     }
+}
+
+#[test]
+fn later_epoch_that_was_never_committed_does_not_win_a_comparison() {
+    for (outsider_end, winner) in [(11, 1), (12, 3)] {
+        let mut cluster = Cluster::new();
+        cluster.set(3, BrokerState::Fenced);
+        cluster.set(3, BrokerState::Active);
+        (1..=2).for_each(|id| cluster.start(id, false));
+        cluster.offer(1, 1, 11);
+        cluster.offer(2, 1, 11);
+        cluster.offer(3, 2, outsider_end);
+        assert_eq!(cluster.standing().0, winner);
+    }
+}
+
+#[test]
+fn comparison_does_not_wait_for_a_disk_that_failed_long_before() {
+    let mut cluster = Cluster::new();
+    cluster.edit(|partition, rules| set_offline(partition, 1, true, rules));
+    (2..=3).for_each(|id| cluster.start(id, false));
+    cluster.offer(2, 1, 5);
+    cluster.offer(3, 1, 6);
+    assert_eq!(cluster.standing().0, 3);
+}
+
+#[test]
+fn last_trusted_replica_that_lost_its_log_waits_for_those_that_are_away() {
+    let mut cluster = Cluster::new();
+    cluster.set(3, BrokerState::Stopped);
+    cluster.set(2, BrokerState::Stopped);
+    cluster.edit(|partition, _| lead_alone(partition, 1));
+    cluster.edit(|partition, rules| lose(partition, 1, rules));
+    cluster.offer(1, -1, 0);
+    cluster.start(3, true);
+    cluster.offer(3, 0, 5);
+    assert_eq!(cluster.standing().0, NO_LEADER);
+    cluster.start(2, true);
+    cluster.offer(2, 0, 9);
+    assert_eq!(cluster.standing(), (2, vec![2], vec![]));
 }

@@ -237,7 +237,7 @@ fn check_producer(
     if !header.has_producer_id() {
         return Ok(None);
     }
-    replica.postponed.lock().check(header)?;
+    replica.postponed.lock().check(header, log.producer(header.producer_id).is_some())?;
     check_sequence(log.producer(header.producer_id), header)
 }
 

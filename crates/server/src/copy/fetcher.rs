@@ -279,8 +279,10 @@ impl Fetcher {
             Step::Append(copied) => copied,
             step => return Err(step),
         };
-        if !self.origin.is_leader() && !assignment.local_epoch.covers(copied.highest_epoch) {
-            self.events.push((id, Event::SawSourceEpoch(copied.highest_epoch)));
+        if !assignment.local_epoch.covers(copied.highest_epoch) {
+            // To a follower it means that the sender has become a follower too, and has cut its log since it was asked.
+            self.events
+                .extend(self.origin.source().map(|_| (id, Event::SawSourceEpoch(copied.highest_epoch))));
             self.set_back(id, Setback::Again);
             return Ok(None);
         }

@@ -105,7 +105,7 @@ pub(super) fn jump(origin: &Origin, assignment: &Assignment, jump: Jump) -> Writ
         let is_empty = log.offsets().start == log.offsets().end;
         Ok(match jump {
             Jump::AfterSourceStart(start) if role.rules.follow_start_delay_ms == Some(0) => {
-                log.advance_start(start)
+                log.start_over(start)
             }
             Jump::ToStart(end) | Jump::AfterSourceStart(end) | Jump::PastOldFormat(end) if !is_empty => {
                 log.skip_to(end)
@@ -113,7 +113,7 @@ pub(super) fn jump(origin: &Origin, assignment: &Assignment, jump: Jump) -> Writ
             Jump::ToStart(start)
             | Jump::AfterSourceStart(start)
             | Jump::PastOldFormat(start)
-            | Jump::ToLeaderStart(start) => log.advance_start(start),
+            | Jump::ToLeaderStart(start) => log.start_over(start),
             Jump::BackToEpochEnd { epoch, end_offset } => {
                 let own_end = replica.reader.end_offset_for_epoch(epoch).map_or(end_offset, |(_, end)| end);
                 truncate(replica, log, own_end.min(end_offset))

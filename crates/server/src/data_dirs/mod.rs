@@ -103,9 +103,11 @@ impl DataDirs {
         self.folders().try_for_each(|folder| folder.mark_clean_stop(&*self.disk, broker_epoch))
     }
 
-    /// The working folder that has this partition.
-    pub fn locate(&self, topic: &str, index: i32) -> Option<&Arc<LogDir>> {
-        self.working().find(|dir| self.disk.exists(&dir.partition_dir(topic, index)).unwrap_or(true))
+    /// The working folders that have this partition. There are two when a disk returns after its replicas were rebuilt.
+    pub fn locate(&self, topic: &str, index: i32) -> Vec<&Arc<LogDir>> {
+        self.working()
+            .filter(|dir| self.disk.exists(&dir.partition_dir(topic, index)).unwrap_or(true))
+            .collect()
     }
 
     pub fn emptiest(&self) -> Option<&Arc<LogDir>> {

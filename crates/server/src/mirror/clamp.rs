@@ -80,7 +80,11 @@ async fn ask_leaders(
 /// Those of the partitions that this node leads.
 pub fn own_log_bounds(view: &View, request: &ReadLogBounds) -> Vec<LogBounds> {
     let bounds = |partition: &PartitionKey| {
-        let reader = &view.replicas.get(&partition.id()).filter(|replica| replica.role().leads)?.reader;
+        let reader = &view
+            .replicas
+            .get(&partition.id())
+            .filter(|replica| replica.role().leads && !replica.is_catching_up())?
+            .reader;
         let log = reader.offsets();
         let last_epoch = reader.epoch_at(log.high_watermark - 1).unwrap_or(-1);
         Some(LogBounds {

@@ -183,7 +183,7 @@ impl Reconciler {
         let confess = |draft: &mut Draft| {
             for id in &self.incomplete {
                 elections::edit_partition(draft, *id, |partition, rules| {
-                    elections::doubt(partition, self.node.id(), rules)
+                    elections::lose(partition, self.node.id(), rules)
                 });
             }
             Ok(())

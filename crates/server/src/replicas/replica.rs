@@ -193,6 +193,10 @@ impl Replica {
         if let Err(WriteError::Log(error)) = &result {
             self.note_error(error);
         }
+        // A failover can cut a leader's log. What its followers had fetched then counts for nothing.
+        if log.offsets().end < before.end && role.leads {
+            self.duty.lock().followers = Some(Followers::new(log.offsets().end));
+        }
         if log.offsets() != before {
             self.commit();
             self.needs_flush.store(true, Ordering::Release);

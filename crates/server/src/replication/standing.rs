@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use odraz_metadata::elections::{self, IsrChange};
 use odraz_metadata::{Draft, LocalEpoch, LogEnd, PartitionId};
+use odraz_wire::ApiError;
 use tokio::time::sleep;
 use tracing::{info, warn};
 
@@ -31,7 +32,7 @@ pub async fn report_standing(node: Arc<Node>) {
         let findings = findings(&node, &view);
         if !findings.is_empty() {
             // A change whose outcome is unknown may still take effect, so it is asked for until there is an answer.
-            while let Err(error) = node.update(|draft| Ok(store(&node, draft, &findings))).await {
+            while let Err(error) = node.update(|draft| store(&node, draft, &findings)).await {
                 warn!("cannot store the standing of {} replicas: {error}", findings.len());
                 sleep(interval).await;
             }
@@ -66,7 +67,12 @@ fn findings(node: &Node, view: &View) -> Vec<(PartitionId, LocalEpoch, Finding)>
             Some(Finding::Offline(false))
         } else if partition.compares_logs() && !partition.log_ends.iter().any(|end| end.broker == node.id()) {
             let epoch = replica.reader.last_batch().map_or(-1, |batch| batch.partition_leader_epoch);
-            Some(Finding::LogEnd(LogEnd { broker: node.id(), epoch, offset: replica.reader.offsets().end }))
+            let log = replica.reader.offsets();
+            let epoch_start = replica
+                .reader
+                .end_offset_for_epoch(epoch.saturating_sub(1))
+                .map_or(log.start, |(_, end)| end);
+            Some(Finding::LogEnd(LogEnd { broker: node.id(), epoch, epoch_start, offset: log.end }))
         } else {
             replica
                 .review_isr(&view.image, max_lag_ms, now_ms)
@@ -86,9 +92,13 @@ fn findings(node: &Node, view: &View) -> Vec<(PartitionId, LocalEpoch, Finding)>
     findings
 }
 
-fn store(node: &Node, draft: &mut Draft, findings: &[(PartitionId, LocalEpoch, Finding)]) {
+fn store(
+    node: &Node,
+    draft: &mut Draft,
+    findings: &[(PartitionId, LocalEpoch, Finding)],
+) -> Result<(), ApiError> {
     if own_record(node, draft.image()).is_none() {
-        return;
+        return Ok(());
     }
     for (id, epoch, finding) in findings {
         elections::edit_partition(draft, *id, |partition, rules| match finding {
@@ -98,4 +108,5 @@ fn store(node: &Node, draft: &mut Draft, findings: &[(PartitionId, LocalEpoch, F
             Finding::LogEnd(end) => elections::offer_log(partition, end.clone(), rules),
         });
     }
+    Ok(())
 }
