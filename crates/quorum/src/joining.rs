@@ -65,6 +65,14 @@ impl Node {
         Ok(())
     }
 
+    /// A sole voter needs nobody to lead, so it would never notice that its folder is not of the listed cluster.
+    pub async fn check_listed_voters(&self) -> Result<(), QuorumError> {
+        let others = self.config.voters.iter().filter(|voter| voter.id != self.id.node);
+        let probes = others.map(|peer| async { Some((peer.clone(), self.probe(peer).await.ok()?)) });
+        let mut reports = join_all(probes).await.into_iter().flatten().collect();
+        self.drop_strangers(&mut reports).map(drop)
+    }
+
     /// Leaves out nodes of other clusters and names one. Fails if this node is the odd one out.
     fn drop_strangers(&self, reports: &mut Vec<(Peer, Report)>) -> Result<Option<String>, QuorumError> {
         let Some(own) = self.store.identity().founding else {

@@ -93,6 +93,7 @@ impl Node {
             .with_raft_state(|state| state.membership_state.effective().voter_ids().collect::<Vec<_>>());
         let voters = voters.await.map_err(|fatal| self.fate.explain(fatal))?;
         if voters == [self.id] {
+            self.check_listed_voters().await?;
             self.raft.trigger().elect(false).await.map_err(|fatal| self.fate.explain(fatal))?;
         } else if !(voters.is_empty() && self.found(&[]).await?) {
             return Ok(());
