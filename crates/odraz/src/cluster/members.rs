@@ -39,7 +39,7 @@ pub async fn remove_voter(admin: &Admin, id: i32) -> Result<(), Failure> {
 
 pub async fn forget(admin: &Admin, id: i32) -> Result<(), Failure> {
     let status = Status::read(admin).await?;
-    if status.quorum.members.iter().any(|member| member.node == id && member.is_answering) {
+    if status.nodes.iter().any(|node| node.id == id && node.is_active()) {
         return Err(Failure::Work(format!("node {id} is running; stop it first")));
     }
     let response = admin.call(&UnregisterBrokerRequest { broker_id: id }).await?;
