@@ -20,7 +20,7 @@ pub fn run_all(test_args: &[&str]) -> Outcome {
     step("tests", cargo("test --locked --workspace --no-fail-fast --").args(test_args))
 }
 
-fn source_files(dir: &Path) -> io::Result<Vec<PathBuf>> {
+pub fn source_files(dir: &Path) -> io::Result<Vec<PathBuf>> {
     let mut files = Vec::new();
     for entry in fs::read_dir(dir)? {
         let entry = entry?;

@@ -2,12 +2,16 @@
 
 mod bench;
 mod checks;
+mod planted;
+mod sim;
 
 use std::path::Path;
 use std::process::{Command, ExitCode};
 
 const USAGE: &str = "Usage:
   cargo xtask test [--full]     Run every check and test; --full adds the long matrices
+  cargo xtask sim ...           Simulate two clusters under faults; --help lists the options
+  cargo xtask sim --planted     Check that the simulation finds bugs that are planted for it
   cargo xtask bench [--dev] ... Run benchmarks; --dev skips optimization, --help lists the rest";
 
 type Outcome<T = ()> = Result<T, Box<dyn std::error::Error>>;
@@ -16,8 +20,9 @@ fn main() -> ExitCode {
     let args: Vec<String> = std::env::args().skip(1).collect();
     let args: Vec<&str> = args.iter().map(String::as_str).collect();
     let outcome = match args[..] {
-        ["test"] => checks::run_all(&[]),
-        ["test", "--full"] => checks::run_all(&["--include-ignored"]),
+        ["test"] => checks::run_all(&[]).and_then(|()| sim::check(false)),
+        ["test", "--full"] => checks::run_all(&["--include-ignored"]).and_then(|()| sim::check(true)),
+        ["sim", ref rest @ ..] => sim::run(rest),
         ["bench", ref rest @ ..] => bench::build_and_run(rest),
         [] | ["-h" | "--help"] | ["test", "-h" | "--help"] => {
             println!("{USAGE}");

@@ -1,0 +1,42 @@
+//! The checkers. Each reads the history and the final logs, and names the first thing that it finds wrong.
+
+mod acknowledged;
+mod groups;
+mod logs;
+mod mirror;
+mod one_content;
+pub mod progress;
+mod replicas;
+
+pub use logs::Logs;
+
+use crate::history::History;
+
+#[derive(Debug, PartialEq)]
+pub struct Violation {
+    pub checker: &'static str,
+    pub message: String,
+}
+
+type Verdict = Result<(), String>;
+
+/// `stall` is what the run waited for in vain.
+pub fn run_all(history: &History, logs: &Logs, stall: Option<String>) -> Vec<Violation> {
+    let verdicts = [
+        ("no-loss", acknowledged::none_lost(history, logs)),
+        ("no-double", acknowledged::none_doubled(history, logs)),
+        ("replicas-equal", replicas::check(logs)),
+        ("mirror-prefix", mirror::check(history, logs)),
+        ("one-content", one_content::check(history, logs)),
+        ("group-resume", groups::check(history)),
+        (
+            "no-failure",
+            history.node_failures.iter().chain(&history.refusals).next().cloned().map_or(Ok(()), Err),
+        ),
+        ("progress", stall.map_or(Ok(()), Err)),
+    ];
+    verdicts
+        .into_iter()
+        .filter_map(|(checker, verdict)| Some(Violation { checker, message: verdict.err()? }))
+        .collect()
+}

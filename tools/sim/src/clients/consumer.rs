@@ -1,0 +1,129 @@
+//! A consumer of one partition. It reads from leaders and followers, commits, and often starts over from its commit.
+
+use std::sync::Arc;
+
+use odraz_records::batches;
+use odraz_wire::Records;
+use odraz_wire::messages::FindCoordinatorRequest;
+use odraz_wire::messages::fetch::{FetchPartition, FetchRequest, FetchTopic};
+use odraz_wire::messages::offset_commit::{
+    OffsetCommitRequest, OffsetCommitRequestPartition, OffsetCommitRequestTopic,
+};
+use odraz_wire::messages::offset_fetch::{OffsetFetchRequest, OffsetFetchRequestTopic};
+
+use super::Client;
+use crate::cluster::{BROKERS, Site, TOPIC};
+use crate::history::{Place, Resume};
+use crate::trace;
+use crate::world::World;
+
+/// Reads the source, and after a failover the destination too.
+pub const MIRRORED_GROUP: &str = "billing";
+/// Reads the destination from the beginning of the run.
+pub const STANDBY_GROUP: &str = "reports";
+
+struct Consumer {
+    world: Arc<World>,
+    client: Client,
+    group: &'static str,
+    place: Place,
+    position: i64,
+}
+
+pub async fn run(world: Arc<World>, group: &'static str, place: Place) {
+    let mut consumer = Consumer { client: Client::new(&world, place.0), world, group, place, position: 0 };
+    loop {
+        let coordinator = consumer.resume().await;
+        let broker = consumer.world.dice.pick(&BROKERS);
+        for _ in 0..3 {
+            consumer.world.dice.pause(100..600).await;
+            if consumer.fetch(broker).await.is_none() {
+                break;
+            }
+        }
+        if let Some(coordinator) = coordinator {
+            consumer.commit(coordinator).await;
+        }
+    }
+}
+
+impl Consumer {
+    /// Moves to the group's offset, and gives its coordinator.
+    async fn resume(&mut self) -> Option<i32> {
+        let (group, place) = (self.group, self.place);
+        let find = FindCoordinatorRequest { key: group.into(), ..Default::default() };
+        let coordinator =
+            self.client.call_any(3, &find).await.filter(|reply| !reply.error_code.is_error())?.node_id;
+        let topics = vec![OffsetFetchRequestTopic { name: TOPIC.into(), partition_indexes: vec![place.1] }];
+        let request =
+            OffsetFetchRequest { group_id: group.into(), topics: Some(topics), ..Default::default() };
+        let mut reply =
+            self.client.call(coordinator, 7, &request).await.filter(|reply| !reply.error_code.is_error())?;
+        let found = reply.topics.pop()?.partitions.pop().filter(|found| !found.error_code.is_error())?;
+        let offset = Some(found.committed_offset).filter(|offset| *offset >= 0);
+        tracing::debug!("{group} resumes {place:?} at {offset:?}, says broker {coordinator}");
+        let mut history = self.world.history.lock();
+        let commits = |site| history.commits.get(&(group, (site, place.1))).copied().unwrap_or_default();
+        let resume =
+            Resume { group, place, offset, here: commits(place.0), at_source: commits(Site::Source) };
+        history.resumes.push(resume);
+        self.position = offset.unwrap_or(0);
+        Some(coordinator)
+    }
+
+    async fn fetch(&mut self, broker: i32) -> Option<()> {
+        let (site, partition) = self.place;
+        let wanted = FetchPartition {
+            partition,
+            fetch_offset: self.position,
+            partition_max_bytes: 1 << 20,
+            ..Default::default()
+        };
+        let topics = vec![FetchTopic { topic: TOPIC.into(), partitions: vec![wanted], ..Default::default() }];
+        let request = FetchRequest {
+            max_wait_ms: 500,
+            min_bytes: 1,
+            topics,
+            rack_id: site.host(broker).into(),
+            ..Default::default()
+        };
+        let data = self.client.call(broker, 12, &request).await?.responses.pop()?.partitions.pop()?;
+        let (bytes, mut history) = (Records::bytes(data.records), self.world.history.lock());
+        for batch in batches(&bytes).map_while(Result::ok) {
+            history
+                .seen
+                .entry((self.place, batch.header.base_offset))
+                .or_default()
+                .insert(bytes.slice_ref(batch.bytes));
+            self.position = batch.header.next_offset();
+        }
+        (!data.error_code.is_error()).then_some(())
+    }
+
+    async fn commit(&mut self, coordinator: i32) -> Option<()> {
+        let key = (self.group, self.place);
+        {
+            let mut history = self.world.history.lock();
+            let commits = history.commits.entry(key).or_default();
+            commits.highest_sent = commits.highest_sent.max(Some(self.position));
+        }
+        let offset = OffsetCommitRequestPartition {
+            partition_index: self.place.1,
+            committed_offset: self.position,
+            ..Default::default()
+        };
+        let topics = vec![OffsetCommitRequestTopic {
+            name: TOPIC.into(),
+            partitions: vec![offset],
+            ..Default::default()
+        }];
+        let request = OffsetCommitRequest { group_id: self.group.into(), topics, ..Default::default() };
+        let reply = self.client.call(coordinator, 8, &request).await?.topics.pop()?.partitions.pop()?;
+        tracing::debug!("{key:?} commits {} to broker {coordinator}: {:?}", self.position, reply.error_code);
+        if !reply.error_code.is_error() {
+            self.world.history.lock().commits.entry(key).or_default().last_acknowledged_ms =
+                Some(trace::now_ms());
+        }
+        Some(())
+    }
+}

@@ -1,0 +1,51 @@
+//! What the clients did and were told. Clients only write it, and checkers only read it.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use bytes::Bytes;
+
+use crate::cluster::Site;
+
+/// A partition of the topic, in one of the clusters.
+pub type Place = (Site, i32);
+
+#[derive(Default)]
+pub struct History {
+    pub acknowledged: Vec<Acknowledged>,
+    /// The values that a producer had sent to the source without an answer, and then sent to the destination.
+    pub sent_to_both: BTreeSet<String>,
+    /// Each batch that a consumer has read, by its first offset.
+    pub seen: BTreeMap<(Place, i64), BTreeSet<Bytes>>,
+    pub commits: BTreeMap<(&'static str, Place), Commits>,
+    pub resumes: Vec<Resume>,
+    /// The last mirrored offset of each partition, once a failover has ended.
+    pub mirror_ends: BTreeMap<i32, i64>,
+    pub node_failures: Vec<String>,
+    /// Errors that no fault excuses.
+    pub refusals: Vec<String>,
+}
+
+pub struct Acknowledged {
+    pub place: Place,
+    pub offset: i64,
+    pub value: String,
+    pub at_ms: u64,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Commits {
+    /// Answered or not.
+    pub highest_sent: Option<i64>,
+    pub last_acknowledged_ms: Option<u64>,
+}
+
+/// A group asked where to go on.
+#[derive(Debug)]
+pub struct Resume {
+    pub group: &'static str,
+    pub place: Place,
+    pub offset: Option<i64>,
+    /// The group's commits by then.
+    pub here: Commits,
+    pub at_source: Commits,
+}
