@@ -238,15 +238,33 @@ fn a_failed_log_dir_takes_only_its_own_replicas_offline() {
     stop_and_check(&cluster, traffic, 4);
 }
 
+/// Node 1 stops as the last leader, loses its replica, and is the first to return.
+fn lose_the_last_leaders_copy(lose: impl Fn(&mut OdrazCluster, &str)) {
+    let mut cluster = brokers_with_a_controller(&[]);
+    let topics = [("lenient", "1"), ("strict", "2")].map(|(topic, min_isr)| {
+        let mut report = TrafficReport::default();
+        create_replicated(&cluster, topic, &SPREAD[..1], min_isr);
+        write_acknowledged(&cluster, topic, 0, &mut report);
+        cluster.assert_same_replicas(topic, 0);
+        (topic, report)
+    });
+    [3, 2, 1].into_iter().for_each(|id| assert!(cluster.terminate(id).success()));
+    topics.iter().for_each(|(topic, _)| lose(&mut cluster, topic));
+    (1..=3).for_each(|id| cluster.restart(id));
+    for (topic, mut report) in topics {
+        write_acknowledged(&cluster, topic, 0, &mut report);
+        assert_nothing_lost(&cluster, topic, 1, &[report]);
+    }
+}
+
 #[test]
 fn a_replica_folder_deleted_during_a_clean_stop_loses_nothing() {
-    let (mut cluster, mut report) = (brokers_with_a_controller(&[]), TrafficReport::default());
-    create_replicated(&cluster, TOPIC, &SPREAD[..1], "2");
-    write_acknowledged(&cluster, TOPIC, 0, &mut report);
-    // Node 1 stops as the last leader, and is the first to return.
-    [3, 2, 1].into_iter().for_each(|id| assert!(cluster.terminate(id).success()));
-    std::fs::remove_dir_all(cluster.partition_dir(1, TOPIC, 0).unwrap()).unwrap();
-    (1..=3).for_each(|id| cluster.restart(id));
-    write_acknowledged(&cluster, TOPIC, 0, &mut report);
-    assert_nothing_lost(&cluster, TOPIC, 1, &[report]);
+    lose_the_last_leaders_copy(|cluster, topic| {
+        std::fs::remove_dir_all(cluster.partition_dir(1, topic, 0).unwrap()).unwrap();
+    });
+}
+
+#[test]
+fn the_last_leader_wiped_during_a_clean_stop_loses_nothing() {
+    lose_the_last_leaders_copy(|cluster, _| cluster.wipe(1));
 }
