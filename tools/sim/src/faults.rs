@@ -52,7 +52,7 @@ impl Faults<'_> {
         let leader = if dice.chance(0.5) { self.client.leader(dice.pick(&PARTITIONS)).await } else { None };
         let victim = leader.unwrap_or_else(|| dice.pick(&BROKERS));
         let (host, length) = (site.host(victim), dice.millis(100..6000));
-        match dice.within(0..20) {
+        match dice.within(0..22) {
             0..4 => self.separate(&[host], &site.hosts(), length),
             4..6 => self.separate(&[host], &[site.host(victim % 3 + 1)], length),
             6 => self.separate(&[host], &[CLIENT_HOST], length),
@@ -64,6 +64,11 @@ impl Faults<'_> {
             17 => {
                 let stop = dice.pick(&[Stop::Clean, Stop::Kill]);
                 BROKERS.into_iter().for_each(|broker| self.restart(broker, stop));
+            }
+            18..20 => {
+                let partition = dice.pick(&PARTITIONS);
+                trace::tell(format!("moving the lead of partition {partition} to {host}"));
+                operator::move_leader(&mut self.client, partition, victim).await;
             }
             _ if site == Site::Destination => {
                 trace::tell("pausing the mirror");

@@ -46,7 +46,8 @@ pub fn begin(shows_logs: bool) -> Option<DefaultGuard> {
         write!(writer, "{:>8.3} {owner:2}", now_ms() as f64 / 1000.0)
     };
     let lines = tracing_subscriber::fmt::layer().with_ansi(false).with_target(false).with_timer(prefix);
-    let ours = Targets::new().with_target("odraz", Level::DEBUG);
+    let ours =
+        Targets::new().with_target("odraz", Level::DEBUG).with_target("odraz_server::net", Level::INFO);
     shows_logs
         .then(|| tracing::subscriber::set_default(tracing_subscriber::registry().with(lines).with(ours)))
 }

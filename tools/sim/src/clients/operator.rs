@@ -1,8 +1,12 @@
-//! The person on call: sets the mirror up, pauses and resumes it, and fails over.
+//! The person on call: sets the mirror up, moves leaders, pauses and resumes it, and fails over.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use odraz_wire::messages::ElectLeadersRequest;
+use odraz_wire::messages::alter_partition_reassignments::{
+    AlterPartitionReassignmentsRequest, ReassignablePartition, ReassignableTopic,
+};
 use odraz_wire::messages::create_topics::{CreatableTopic, CreatableTopicConfig, CreateTopicsRequest};
 use odraz_wire::mirror::*;
 
@@ -50,6 +54,16 @@ pub async fn set_up(world: &Arc<World>) -> Result<(), String> {
         (Some(_), Some(started)) if started.topics.iter().any(|topic| !topic.error_code.is_error()) => Ok(()),
         _ => Err(format!("cannot start the mirror: {replies:?}")),
     }
+}
+
+/// Makes `broker` the partition's preferred replica, and asks that it leads.
+pub async fn move_leader(client: &mut Client, partition_index: i32, broker: i32) {
+    let mut replicas = BROKERS.to_vec();
+    replicas.sort_by_key(|id| *id != broker);
+    let partitions = vec![ReassignablePartition { partition_index, replicas: Some(replicas) }];
+    let topics = vec![ReassignableTopic { name: TOPIC.into(), partitions }];
+    client.call_any(0, &AlterPartitionReassignmentsRequest { topics, ..Default::default() }).await;
+    client.call_any(2, &ElectLeadersRequest { topic_partitions: None, ..Default::default() }).await;
 }
 
 pub async fn pause(destination: &mut Client) {
