@@ -61,7 +61,10 @@ impl Term {
             };
             let Err(failure) = served else { return };
             warn!("the coordinator of {} starts again, as {failure}", self.replica);
-            let _ = timeout(pause, async { while operations.recv().await.is_some() {} }).await;
+            // The queue closes when the term is over.
+            if timeout(pause, async { while operations.recv().await.is_some() {} }).await.is_ok() {
+                return;
+            }
             pause = (pause * 2).min(LONGEST_PAUSE);
         }
     }
