@@ -31,7 +31,7 @@ pub use mirror::{MIRROR_KEYS, MirrorSettings, StartFrom, describe_mirror};
 pub use names::validate_name;
 pub use node::{
     CleanerSettings, ClusterSettings, GroupSettings, Listener, NODE_KEYS, NodeSettings, ServeOverrides,
-    ShareReset, ShareSettings, SingleReplicaSync, TransactionSettings, describe_node,
+    ShareReset, ShareSettings, SingleReplicaSync, TransactionSettings, describe_node, parse_voter,
 };
 pub use patterns::{Patterns, split_list};
 pub use properties::{parse_assignment, read_properties};

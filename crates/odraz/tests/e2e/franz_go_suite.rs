@@ -28,7 +28,7 @@ const SKIPPED: &[(&str, Reason)] = &[
     ("TestSCRAMAuthBadCredentials", NO_SASL),
 ];
 
-const QUICK: &[&str] = &[
+pub const QUICK: &[&str] = &[
     "Test848RegexBrokerResolves",
     "TestAddRemovePartitions",
     "TestClient_ProduceLargeMessages",

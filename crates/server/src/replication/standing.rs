@@ -67,7 +67,12 @@ fn findings(node: &Node, view: &View) -> Vec<(PartitionId, LocalEpoch, Finding)>
             Some(Finding::Offline(false))
         } else if partition.compares_logs() && !partition.log_ends.iter().any(|end| end.broker == node.id()) {
             let epoch = replica.reader.last_batch().map_or(-1, |batch| batch.partition_leader_epoch);
-            Some(Finding::LogEnd(LogEnd { broker: node.id(), epoch, offset: replica.reader.offsets().end }))
+            let log = replica.reader.offsets();
+            let epoch_start = replica
+                .reader
+                .end_offset_for_epoch(epoch.saturating_sub(1))
+                .map_or(log.start, |(_, end)| end);
+            Some(Finding::LogEnd(LogEnd { broker: node.id(), epoch, epoch_start, offset: log.end }))
         } else {
             replica
                 .review_isr(&view.image, max_lag_ms, now_ms)
