@@ -49,6 +49,7 @@ impl Site {
             ("http.listen", "off"),
             ("min.insync.replicas", "2"),
             ("offsets.topic.num.partitions", "2"),
+            ("transaction.state.log.num.partitions", "1"),
             // Short enough to happen in a run.
             ("replica.lag.time.max.ms", "2000"),
             ("leader.imbalance.check.interval.seconds", "4"),

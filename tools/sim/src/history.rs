@@ -18,6 +18,7 @@ pub struct History {
     pub seen: BTreeMap<(Place, i64), BTreeSet<Bytes>>,
     pub commits: BTreeMap<(&'static str, Place), Commits>,
     pub resumes: Vec<Resume>,
+    pub transactions: Vec<Transaction>,
     /// The last mirrored offset of each partition, once a failover has ended.
     pub mirror_ends: BTreeMap<i32, i64>,
     pub node_failures: Vec<String>,
@@ -30,6 +31,21 @@ pub struct Acknowledged {
     pub offset: i64,
     pub value: String,
     pub at_ms: u64,
+}
+
+/// It writes its value to every partition.
+pub struct Transaction {
+    pub site: Site,
+    pub value: String,
+    pub ending: Ending,
+}
+
+/// What its producer knows.
+#[derive(Clone, Copy, Debug)]
+pub enum Ending {
+    NeverCommitted,
+    CommitUnanswered,
+    Committed { at_ms: u64 },
 }
 
 #[derive(Clone, Copy, Debug, Default)]

@@ -10,7 +10,7 @@ use tokio::time::{sleep, timeout};
 use crate::checks::{self, Logs, Violation, progress};
 use crate::clients::consumer::{self, MIRRORED_GROUP, STANDBY_GROUP};
 use crate::clients::producer::{Fate, Producer};
-use crate::clients::{Client, operator};
+use crate::clients::{Client, operator, transactor};
 use crate::cluster::{BROKERS, PARTITIONS, Site};
 use crate::network::Weather;
 use crate::node::Stop;
@@ -70,7 +70,7 @@ async fn unfold(world: &Arc<World>) -> Result<(), String> {
 }
 
 fn start_applications(world: &Arc<World>) -> Vec<JoinHandle<()>> {
-    let mut producers = Vec::new();
+    let mut producers = vec![tokio::spawn(transactor::run(world.clone(), Site::Source))];
     for partition in PARTITIONS {
         let moving = world.dice.pick(&[Fate::Survives, Fate::Collides, Fate::IsReplaced]);
         for (name, fate) in [("mover", moving), ("stayer", Fate::Stays)] {
@@ -97,6 +97,7 @@ async fn fail_over(world: Arc<World>) {
     world.switched.cancel();
     operator::fail_over(&world).await;
     trace::tell(format!("failed over at {:?}", world.history.lock().mirror_ends));
+    tokio::spawn(transactor::run(world.clone(), Site::Destination));
     for partition in PARTITIONS {
         tokio::spawn(consumer::run(world.clone(), MIRRORED_GROUP, (Site::Destination, partition)));
     }

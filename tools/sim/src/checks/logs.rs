@@ -53,7 +53,7 @@ fn read_log(disk: &MemoryDisk, partition: i32) -> Log {
     log
 }
 
-fn parse(bytes: &[u8]) -> Batch<'_> {
+pub fn parse(bytes: &[u8]) -> Batch<'_> {
     Batch::parse(bytes).expect("only whole batches are kept")
 }
 
@@ -66,7 +66,7 @@ pub fn values(log: &Log) -> BTreeMap<i64, String> {
     log.values().flat_map(|bytes| batch_values(bytes)).collect()
 }
 
-fn batch_values(bytes: &[u8]) -> Vec<(i64, String)> {
+pub fn batch_values(bytes: &[u8]) -> Vec<(i64, String)> {
     let batch = parse(bytes);
     let Some(records) = batch.records(1 << 20).ok().filter(|_| !batch.header.is_control()) else {
         return Vec::new();

@@ -7,6 +7,7 @@ mod mirror;
 mod one_content;
 pub mod progress;
 mod replicas;
+mod transactions;
 
 pub use logs::Logs;
 
@@ -28,6 +29,7 @@ pub fn run_all(history: &History, logs: &Logs, stall: Option<String>) -> Vec<Vio
         ("replicas-equal", replicas::check(logs)),
         ("mirror-prefix", mirror::check(history, logs)),
         ("one-content", one_content::check(history, logs)),
+        ("all-or-nothing", transactions::all_or_nothing(history, logs)),
         ("group-resume", groups::check(history)),
         (
             "no-failure",

@@ -3,15 +3,20 @@
 pub mod consumer;
 pub mod operator;
 pub mod producer;
+pub mod transactor;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use odraz_client::{Connection, Connector};
+use odraz_records::BatchBuilder;
 use odraz_settings::ClientSettings;
-use odraz_wire::Request;
 use odraz_wire::messages::metadata::{MetadataRequest, MetadataResponse};
+use odraz_wire::messages::produce::{
+    PartitionProduceData, PartitionProduceResponse, ProduceRequest, TopicProduceData,
+};
+use odraz_wire::{Records, Request};
 
 use crate::cluster::{BROKERS, CLIENT_HOST, Site, TOPIC};
 use crate::world::World;
@@ -49,6 +54,10 @@ impl Client {
         self.call(self.world.dice.pick(&BROKERS), version, request).await
     }
 
+    async fn produce(&mut self, leader: i32, request: &ProduceRequest) -> Option<PartitionProduceResponse> {
+        self.call(leader, 12, request).await?.responses.pop()?.partition_responses.pop()
+    }
+
     async fn metadata(&mut self, broker: i32) -> Option<MetadataResponse> {
         self.call(broker, 12, &MetadataRequest { topics: None, ..Default::default() }).await
     }
@@ -72,5 +81,17 @@ impl Client {
 
     async fn back_off(&self) {
         self.world.dice.pause(50..400).await;
+    }
+}
+
+fn produce_request(transactional_id: Option<&str>, partition: i32, batch: &BatchBuilder) -> ProduceRequest {
+    let records = Some(Records::Inline(batch.build().expect("the batch is small").into()));
+    let partition_data = vec![PartitionProduceData { index: partition, records }];
+    let topic_data = vec![TopicProduceData { name: TOPIC.into(), partition_data, ..Default::default() }];
+    ProduceRequest {
+        transactional_id: transactional_id.map(Into::into),
+        acks: -1,
+        timeout_ms: 1500,
+        topic_data,
     }
 }

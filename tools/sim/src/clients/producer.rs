@@ -3,12 +3,11 @@
 use std::sync::Arc;
 
 use odraz_records::BatchBuilder;
+use odraz_wire::ErrorCode;
 use odraz_wire::messages::InitProducerIdRequest;
-use odraz_wire::messages::produce::{PartitionProduceData, ProduceRequest, TopicProduceData};
-use odraz_wire::{ErrorCode, Records};
 
-use super::Client;
-use crate::cluster::{Site, TOPIC};
+use super::{Client, produce_request};
+use crate::cluster::Site;
 use crate::history::Acknowledged;
 use crate::trace;
 use crate::world::World;
@@ -113,12 +112,7 @@ impl Producer {
         for value in &self.unanswered {
             batch.push(self.world.wall_ms(), None, Some(value.as_bytes()));
         }
-        let records = Some(Records::Inline(batch.build().expect("the batch is small").into()));
-        let partition_data = vec![PartitionProduceData { index: self.partition, records }];
-        let topic_data = vec![TopicProduceData { name: TOPIC.into(), partition_data, ..Default::default() }];
-        let request = ProduceRequest { transactional_id: None, acks: -1, timeout_ms: 1500, topic_data };
-        let reply =
-            self.client.call(leader, 12, &request).await?.responses.pop()?.partition_responses.pop()?;
+        let reply = self.client.produce(leader, &produce_request(None, self.partition, &batch)).await?;
         let (code, site) = (reply.error_code, self.client.site);
         tracing::debug!("{:?} to {}: {code:?} at {}", self.unanswered, site.host(leader), reply.base_offset);
         // A mirror is read-only on the nodes that have not heard of the failover yet.
