@@ -1,6 +1,7 @@
 //! What the tasks and request handlers of one node share.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 use futures_util::FutureExt;
 use odraz_metadata::Draft;
@@ -34,6 +35,8 @@ pub struct Node {
     pub data_dirs: DataDirs,
     pub peers: Arc<Peers>,
     pub liveness: Liveness,
+    /// It reaches no majority of the voters, so its metadata may be old.
+    pub is_cut_off: AtomicBool,
     pub follower_caught_up: Notify,
     pub workers: Workers,
     pub metadata: MetadataStore,
@@ -68,6 +71,7 @@ impl Node {
             workers: Workers::start(thread_count).map_err(StartError::Threads)?,
             incarnation: env.random_id(),
             liveness: Liveness::default(),
+            is_cut_off: AtomicBool::new(false),
             follower_caught_up: Notify::new(),
             views: watch::Sender::default(),
             sources: Sources::default(),

@@ -57,6 +57,11 @@ fn writes_survive_each_fault_of_a_node_that_leads_and_follows() {
 }
 
 #[test]
+fn librdkafka_leaves_a_leader_that_only_clients_can_reach() {
+    survive(&SPREAD[..1], &[ClientKind::Librdkafka], &[(Fault::CutOff, Victim::Leader)]);
+}
+
+#[test]
 #[ignore = "full matrix"]
 fn writes_of_every_client_survive_each_fault_of_each_role() {
     let faults = each_fault(&[Victim::Leader, Victim::Follower, Victim::QuorumLeader]);

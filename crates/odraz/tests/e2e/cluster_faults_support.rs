@@ -122,12 +122,9 @@ pub fn wait_until_dropped(cluster: &OdrazCluster, topic: &str, id: i32) {
 pub fn impatient_producer(kind: ClientKind, bootstrap: &str) -> Producer {
     let own: &[_] = match kind {
         ClientKind::Java => &[("metadata.max.age.ms", "1000"), ("delivery.timeout.ms", "600000")],
-        // With only the one connection it needs, it would ask a leader that is cut off for metadata for ever.
-        ClientKind::Librdkafka => &[
-            ("socket.timeout.ms", "3000"),
-            ("topic.metadata.refresh.interval.ms", "1000"),
-            ("enable.sparse.connections", "false"),
-        ],
+        ClientKind::Librdkafka => {
+            &[("socket.timeout.ms", "3000"), ("topic.metadata.refresh.interval.ms", "1000")]
+        }
         ClientKind::FranzGo => &[],
     };
     Client::shared(kind).producer(bootstrap, &[&[("request.timeout.ms", "2000")], own].concat())

@@ -1,6 +1,8 @@
 //! Metadata.
 
 use std::collections::BTreeSet;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 
 use odraz_metadata::topics::is_internal;
 use odraz_metadata::{BrokerRecord, Endpoint, Image, NO_LEADER, Topic};
@@ -8,8 +10,8 @@ use odraz_settings::validate_name;
 use odraz_wire::ErrorCode;
 use odraz_wire::messages::metadata::*;
 
-use super::Call;
 use super::admin::create_topics::create_automatically;
+use super::{Answer, Call};
 use crate::replicas::{TopicRef, View};
 
 /// The ACL operations that apply to a topic and to the cluster, as bit sets. Without an authorizer all are allowed.
@@ -19,7 +21,18 @@ pub const CLUSTER_OPERATIONS: i32 = 0b1_1111_1010_0000;
 /// The two versions before it have the field, and Kafka refuses its use.
 const FIRST_VERSION_WITH_IDS: i16 = 12;
 
-pub async fn handle(call: &Call<'_>, mut request: MetadataRequest) -> MetadataResponse {
+/// Enough for a client to start on a cluster that has lost its majority.
+const CUT_OFF_GRACE: Duration = Duration::from_secs(3);
+
+pub async fn handle(call: &Call<'_>, request: MetadataRequest) -> Answer<MetadataResponse> {
+    // librdkafka asks a node that answers for ever, and so would never hear of the leaders that replaced this one.
+    if call.node.is_cut_off.load(Relaxed) && call.peer.opened.elapsed() > CUT_OFF_GRACE {
+        return Answer::Hangup;
+    }
+    respond(call, request).await.into()
+}
+
+async fn respond(call: &Call<'_>, mut request: MetadataRequest) -> MetadataResponse {
     if let Some(wanted) = &mut request.topics {
         let has_id = |topic: &MetadataRequestTopic| !topic.topic_id.is_zero();
         if call.version < FIRST_VERSION_WITH_IDS

@@ -48,6 +48,7 @@ pub struct Peer {
     pub address: SocketAddr,
     pub is_for_clients: bool,
     pub is_for_nodes: bool,
+    pub opened: tokio::time::Instant,
     /// What must end with the connection holds this weakly.
     pub lifeline: Arc<()>,
 }

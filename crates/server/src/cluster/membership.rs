@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use odraz_metadata::cluster::{self, FEATURE_LEVEL, Start};
@@ -96,26 +98,32 @@ pub fn own_record<'a>(node: &Node, image: &'a Image) -> Option<&'a BrokerRecord>
 pub async fn send_heartbeats(node: Arc<Node>) {
     let mut beating = BTreeMap::new();
     loop {
-        let voters =
-            node.metadata.quorum.status().voters.into_iter().filter(|voter| voter.peer.id != node.id());
-        let addresses: Vec<Address> = voters.filter_map(|voter| voter.peer.address.parse().ok()).collect();
+        let voters = node.metadata.quorum.status().voters;
+        let others = voters.iter().filter(|voter| voter.peer.id != node.id());
+        let addresses: Vec<Address> = others.filter_map(|voter| voter.peer.address.parse().ok()).collect();
         beating.retain(|address, _| addresses.contains(address));
         for address in addresses {
-            beating
-                .entry(address.clone())
-                .or_insert_with(|| node.tasks.spawn_vital("heartbeat", beat(node.clone(), address)));
+            beating.entry(address.clone()).or_insert_with(|| {
+                let is_silent = Arc::<AtomicBool>::default();
+                (
+                    node.tasks.spawn_vital("heartbeat", beat(node.clone(), address, is_silent.clone())),
+                    is_silent,
+                )
+            });
         }
+        let silent = beating.values().filter(|(_, is_silent)| is_silent.load(Relaxed)).count();
+        node.is_cut_off.store(silent > 0 && silent * 2 >= voters.len(), Relaxed);
         node.liveness.hear(&heartbeat(&node));
         sleep(node.settings.cluster.heartbeat_interval).await;
     }
 }
 
-async fn beat(node: Arc<Node>, voter: Address) {
+async fn beat(node: Arc<Node>, voter: Address, is_silent: Arc<AtomicBool>) {
     let settings = &node.settings.cluster;
     loop {
         let next = Instant::now() + settings.heartbeat_interval;
-        // A beat that fails shows as the fencing that follows.
-        let _ = timeout(settings.session_timeout / 2, node.peers.call(&voter, &heartbeat(&node))).await;
+        let reply = timeout(settings.session_timeout / 2, node.peers.call(&voter, &heartbeat(&node))).await;
+        is_silent.store(!matches!(reply, Ok(Ok(_))), Relaxed);
         sleep_until(next).await;
     }
 }

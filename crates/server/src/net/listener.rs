@@ -96,6 +96,7 @@ async fn accept(node: Arc<Node>, mut listener: Listener, seats: Arc<Semaphore>) 
             address,
             is_for_clients,
             is_for_nodes,
+            opened: tokio::time::Instant::now(),
             lifeline: Arc::default(),
         };
         node.tasks.spawn(async move {
