@@ -260,3 +260,23 @@ fn a_pass_that_is_stopped_or_overtaken_leaves_no_trace() {
     log.delete().unwrap();
     assert!(!pass.prepare(&|| true).unwrap() && !disk.exists(Path::new(DIR)).unwrap());
 }
+
+#[test]
+fn a_producers_last_commit_outlasts_a_truncation_and_a_restart() {
+    let (disk, mut log) = filled_log(&[]);
+    for kind in [ControlType::Commit, ControlType::Abort] {
+        add_transactional(&mut log, 7, "ab");
+        seal(&mut log, |offset| marker(offset, 7, kind));
+    }
+    add_transactional(&mut log, 7, "c");
+    add_transactional(&mut log, 7, "d");
+    let history = log.producer(7).unwrap().history;
+    let commit = history.last_commit.unwrap();
+    assert_eq!((commit.first_offset, commit.marker_offset, commit.marker_ms), (0, 2, 2));
+    assert_eq!((history.last_marker_ms, history.first_batch_ms), (Some(5), Some(6)));
+
+    log.flush().unwrap();
+    log.truncate_to(7).unwrap();
+    log.flush().unwrap();
+    assert_eq!([log, open(&disk)].map(|log| log.producer(7).unwrap().history), [history; 2]);
+}

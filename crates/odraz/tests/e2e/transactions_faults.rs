@@ -1,6 +1,5 @@
 //! Transactions on three nodes that die, freeze and fall behind.
 
-use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use crate::failover_support::{committed, read_all};
@@ -32,10 +31,8 @@ fn copy_while_killing(victims: &[i32], options: &[&str]) -> Outcome {
     let position = || committed(&admin, "copier", "in").unwrap_or(0);
     let mut count = 0;
     for &victim in victims {
-        for _ in 0..30 {
-            feeder.send("in", &Record::generate(0, count..count + 50, 1000))?;
-            count += 50;
-        }
+        feeder.send("in", &Record::generate(0, count..count + 600, 100))?;
+        count += 600;
         let (before, mut copier) = (position(), start());
         wait_until("a commit", || (position() > before).then_some(()));
         cluster.kill(victim);
@@ -125,12 +122,12 @@ fn keep_committing(
     bootstrap: &str,
     done: &AtomicUsize,
     goes_on: &dyn Fn() -> bool,
-) -> Vec<Acknowledged> {
+) -> Vec<(i32, i64, String)> {
     let (producer, mut promised) = (transactional(kind, bootstrap, &format!("{kind:?}")), Vec::new());
     for value in (0..).map(|number| format!("{kind:?}-{number}")).take_while(|_| goes_on()) {
         match begin_with(&producer, "frozen", 2, &value).and_then(|sent| producer.commit().map(|()| sent)) {
             Ok(sent) => {
-                let place = |(offset, partition)| Acknowledged { partition, offset, value: value.clone() };
+                let place = |(offset, partition)| (partition, offset, value.clone());
                 promised.extend(sent.into_iter().zip(0..).map(place));
                 done.fetch_add(1, Ordering::Relaxed);
             }
@@ -151,7 +148,7 @@ fn clients_lose_nothing_and_recover_when_each_node_freezes() -> Outcome {
     let (reader, plain) =
         (consumer.start_reading(), java().producer(&bootstrap, &[]).start_traffic("frozen", 2));
     let (counts, running) = (ClientKind::ALL.map(|_| AtomicUsize::new(0)), std::sync::Arc::new(()));
-    let promised = std::thread::scope(|scope| {
+    let mut promised = std::thread::scope(|scope| {
         let threads = ClientKind::ALL.map(|kind| {
             let (running, bootstrap, done) =
                 (std::sync::Arc::downgrade(&running), &bootstrap, &counts[kind as usize]);
@@ -174,15 +171,16 @@ fn clients_lose_nothing_and_recover_when_each_node_freezes() -> Outcome {
         drop(running);
         threads.map(|thread| thread.join().unwrap()).concat()
     });
-    let mut report = plain.stop();
-    report.acknowledged.extend(promised);
-    let values = settled_values(&bootstrap, "frozen", 2);
-    reader.wait_for("every record", |reading| reading.records.len() >= values.len());
-    report.assert_all_in(&reader.stop().records);
-    let known =
-        report.acknowledged.iter().map(|sent| &sent.value).chain(report.failed.iter().map(|sent| &sent.0));
-    let known: BTreeSet<_> = known.collect();
-    assert_eq!(values.iter().find(|value| !known.contains(value)), None, "an aborted record is visible");
+    let (report, count) = (plain.stop(), settled_values(&bootstrap, "frozen", 2).len());
+    reader.wait_for("every record", |reading| reading.records.len() >= count);
+    let records = reader.stop().records;
+    report.assert_all_in(&records);
+    let transactional = records.iter().filter(|record| !record.text().starts_with("traffic"));
+    let mut read =
+        Vec::from_iter(transactional.map(|record| (record.partition, record.offset, record.text())));
+    read.sort();
+    promised.sort();
+    assert_eq!(read, promised);
     Ok(())
 }
 
@@ -209,11 +207,12 @@ fn write_during_absence(bootstrap: &str, producer: &Producer) -> Outcome {
     Ok(producer.commit()?)
 }
 
-/// Makes the leader clean four times, one more than a marker needs to go. Gives the first offsets that are left.
+/// Makes the leader clean four times, one more than a marker needs to go. Gives the offsets below 5 that hold a record.
 fn clean(bootstrap: &str) -> Vec<i64> {
     let filler = java().producer(bootstrap, &[]);
     let stored = || {
-        Vec::from_iter(fetch_all_batches(bootstrap, "table", 0).iter().map(|batch| batch.header.base_offset))
+        let headers = fetch_all_batches(bootstrap, "table", 0).into_iter().map(|batch| batch.header);
+        Vec::from_iter(headers.filter(|header| !header.is_empty()).map(|header| header.base_offset))
     };
     let fill = || filler.send("table", &[Record::new("filler").key("filler")]).unwrap()[0];
     for _ in 0..4 {
@@ -228,7 +227,7 @@ fn clean(bootstrap: &str) -> Vec<i64> {
 fn tombstones_and_markers_wait_for_an_absent_replica() -> Outcome {
     let mut cluster = cluster_with(&["table"], 1, &COMPACT_AT_ONCE);
     let producer = write_before_absence(&cluster.bootstrap())?;
-    let absent = cluster.leader("table", 0) % 3 + 1;
+    let absent = cluster.leader("table", 0);
     assert!(cluster.terminate(absent).success());
     write_during_absence(&cluster.bootstrap(), &producer)?;
     assert_eq!(clean(&cluster.bootstrap()), [2, 3, 4]);
@@ -236,8 +235,13 @@ fn tombstones_and_markers_wait_for_an_absent_replica() -> Outcome {
     cluster.restart(absent);
     cluster.wait_for_full_isr("table");
     assert_eq!(clean(&cluster.bootstrap()), [4]);
-    java().admin(&cluster.bootstrap(), &[]).move_leader("table", 0, absent)?;
-    assert_eq!(cluster.leader("table", 0), absent);
+    while let leader = cluster.leader("table", 0)
+        && leader != absent
+    {
+        assert!(cluster.terminate(leader).success());
+        cluster.restart(leader);
+        cluster.wait_for_full_isr("table");
+    }
     assert_becomes(["committed", "filler"].map(String::from).to_vec(), || {
         settled_values(&cluster.bootstrap(), "table", 1)
     });

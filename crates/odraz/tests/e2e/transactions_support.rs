@@ -236,11 +236,11 @@ impl Transactor {
     }
 }
 
-/// Creates a topic and waits for its leaders.
+/// Creates a topic with the default replication factor, and waits for its leaders.
 #[track_caller]
 pub fn create(bootstrap: &str, topic: &str, partitions: i32, configs: &[(&str, &str)]) {
     let admin = java().admin(bootstrap, &[]);
-    admin.create_topic(&NewTopic::new(topic, partitions).configs(configs)).unwrap();
+    admin.create_topic(&NewTopic::new(topic, partitions).replication(-1).configs(configs)).unwrap();
     admin.wait_for_leaders(topic, partitions);
 }
 

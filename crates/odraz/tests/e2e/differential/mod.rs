@@ -16,6 +16,8 @@ const DELIBERATE: &[(&str, &str)] = &[
     ("create: reserved name", "a hand-made internal topic could have settings that lose the cluster's state"),
     ("alter: broker", "a broker's settings come only from its file"),
     ("automatic: first reply", "the topic exists before the reply, which saves the client a retry"),
+    ("ongoing, older epoch, init", "Kafka lets a producer with a wrong epoch abort the rightful one's work"),
+    ("ongoing, newer epoch, init", "the same"),
     (
         "produce: inner offsets, None: stored",
         "Kafka stores offsets that lie outside their batch; Odraz renumbers",

@@ -46,7 +46,7 @@ fn note(side: &mut Side, label: &str, code: ErrorCode, producer: &Transactor) {
     let (name, epoch, known) = (state.transaction_state, state.producer_epoch, state.error_code);
     let seen =
         format!("{code:?}, epoch {}; then {known:?} {name} at {epoch} in {topics} topics", producer.epoch);
-    side.steps.push((format!("{:?}: {label}", producer.protocol), vec![seen]));
+    side.steps.push((format!("{label} ({:?})", producer.protocol), vec![seen]));
 }
 
 fn every_case(side: &mut Side, protocol: Protocol) {
@@ -77,7 +77,7 @@ pub fn version_2(side: &mut Side) {
 }
 
 pub fn limits(side: &mut Side) {
-    let topic = side.topic("limits", 1, &[]);
+    let topic = side.topic("limits", 2, &[]);
     for protocol in [Protocol::V1, Protocol::V2] {
         let (bootstrap, prefix) = (side.bootstrap.clone(), side.name(&format!("{protocol:?}")));
         for timeout_ms in [-1, 0, 900_000, 900_001] {
