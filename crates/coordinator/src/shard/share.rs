@@ -54,7 +54,9 @@ impl GroupShard {
                 group.membership = Membership::Share(ShareGroup::new(id));
             }
             match &mut group.membership {
-                Membership::Share(share) => change(share, &settings.share, turn),
+                Membership::Share(share) => {
+                    change(share, &settings.share, turn).inspect(|_| share.establish(turn))
+                }
                 _ => Err(not_a_share_group(id)),
             }
         })

@@ -198,8 +198,19 @@ impl ShareGroup {
             self.write_member(&id, Some(ShareMemberValue { assigned, ..member }), turn);
         }
         if is_changed {
-            self.stored = Some(ShareValue { epoch: self.epoch().checked_add(1).unwrap_or(1) });
-            turn.write(records::share(self.id.clone(), self.stored.as_ref()));
+            self.raise_epoch(turn);
+        }
+    }
+
+    fn raise_epoch(&mut self, turn: &mut Turn<'_>) {
+        self.stored = Some(ShareValue { epoch: self.epoch().checked_add(1).unwrap_or(1) });
+        turn.write(records::share(self.id.clone(), self.stored.as_ref()));
+    }
+
+    /// Makes a group that began with offsets alone outlive them.
+    pub fn establish(&mut self, turn: &mut Turn<'_>) {
+        if self.stored.is_none() && !self.is_blank() {
+            self.raise_epoch(turn);
         }
     }
 

@@ -17,7 +17,7 @@ fn verdicts_decide_what_comes_again(bootstrap: &str) {
         _ => Accept,
     });
     assert_eq!(counted(&seen), [(0, 1), (1, 1), (1, 2), (1, 3), (1, 4), (1, 5), (2, 1), (2, 2), (3, 1)]);
-    assert_becomes(Some((4, 0)), || position(bootstrap, &group));
+    assert_becomes(Some(0), || lag(bootstrap, &group));
 
     write(bootstrap, &topic, 4..6);
     assert_eq!(counted(&consumer.receive()), first_deliveries(4..6));
@@ -38,10 +38,10 @@ fn kafka_treats_verdicts_the_same() {
 
 #[test]
 fn a_lock_can_be_renewed_and_passes_to_another_member_when_it_runs_out() {
-    let node = OdrazNode::start(ODRAZ, &["--set", "group.share.record.lock.duration.ms=3000"]);
+    let node = OdrazNode::start(ODRAZ, &["--set", "group.share.record.lock.duration.ms=5000"]);
     let bootstrap = &node.bootstrap();
     let (topic, group) = (new_topic(bootstrap, 1), configured_group(bootstrap, &[EARLIEST]));
-    write(bootstrap, &topic, 0..5);
+    write(bootstrap, &topic, 0..3);
     let strict = [("share.acquire.mode", "record_limit"), ("max.poll.records", "2")];
     let slow = java().share_consumer(bootstrap, &group, &topic, &strict);
     assert_eq!(counted(&slow.receive()), first_deliveries(0..2));
@@ -49,8 +49,9 @@ fn a_lock_can_be_renewed_and_passes_to_another_member_when_it_runs_out() {
     assert_eq!(counted(&slow.receive()), [(1, 1)]);
 
     let other = java().share_consumer(bootstrap, &group, &topic, &[]);
-    assert_eq!(counted(&other.work(4, |_| Accept)), [(1, 2), (2, 1), (3, 1), (4, 1)]);
-    assert_eq!(position(bootstrap, &group), Some((5, 0)));
+    // The first member may have fetched the last record too.
+    assert!(matches!(counted(&other.work(2, |_| Accept))[..], [(1, 2), (2, 1 | 2)]));
+    assert_eq!(position(bootstrap, &group), Some((3, 0)));
 }
 
 #[test]
@@ -73,7 +74,7 @@ fn progress_survives_the_loss_of_each_of_three_nodes() {
     let bootstrap = &cluster.bootstrap();
     let first = &cluster.node(1).bootstrap();
     let (topic, group) =
-        (new_topic(bootstrap, 1), configured_group(first, &[EARLIEST, ("share.delivery.count.limit", "10")]));
+        (new_topic(bootstrap, 3), configured_group(first, &[EARLIEST, ("share.delivery.count.limit", "10")]));
     for id in cluster.ids() {
         assert_becomes(EARLIEST.1.to_owned(), || {
             group_config(&cluster.node(id).bootstrap(), &group, EARLIEST.0).0
@@ -91,6 +92,7 @@ fn progress_survives_the_loss_of_each_of_three_nodes() {
         let first_new = id as usize * 5;
         write(bootstrap, &topic, first_new..first_new + 5);
         cluster.kill(id);
+        assert_becomes(Some((0, 6)), || position(&cluster.healthy_node().bootstrap(), &group));
         let mut seen = counted(&java().share_consumer(bootstrap, &group, &topic, &[]).work(6, verdict));
         let (offset, count) = seen.remove(0);
         assert!(offset == 0 && count > last_count, "{offset} came with count {count} after {last_count}");

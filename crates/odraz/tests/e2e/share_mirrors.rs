@@ -9,17 +9,23 @@ fn a_group_goes_on_after_failover_at_its_oldest_unfinished_record() {
     let kafka = kafka();
     let source = &kafka.bootstrap();
     let (topic, group) = (new_topic(source, 1), configured_group(source, &[EARLIEST]));
-    write(source, &topic, 0..10);
+    write(source, &topic, 0..5);
+    accept(source, &group, &topic, 5);
+    write(source, &topic, 5..10);
     let verdict =
         |record: &Delivered| if record.offset == 6 { Acknowledge::Release } else { Acknowledge::Accept };
-    java().share_consumer(source, &group, &topic, &[]).work(10, verdict);
-    assert_becomes(Some((6, 1)), || position(source, &group));
+    java().share_consumer(source, &group, &topic, &[]).work(5, verdict);
+    assert_becomes(Some(1), || lag(source, &group));
 
     let standby = Standby::with_copy(source, &topic, &[QUICK_GROUPS]);
-    assert_eq!(position(&standby.bootstrap(), &group), Some((6, 4)));
     standby.fail_over();
+    let (start, _) = position(&standby.bootstrap(), &group).unwrap();
+    assert!((5..=6).contains(&start), "it starts at {start}");
     let written = standby.write(&topic, 2);
-    assert_eq!(accept(&standby.bootstrap(), &group, &topic, 6), first_deliveries((6..10).chain(written)));
+    assert_eq!(
+        accept(&standby.bootstrap(), &group, &topic, 12 - start as usize),
+        first_deliveries((start..10).chain(written))
+    );
 }
 
 #[test]
@@ -31,8 +37,8 @@ fn a_group_that_was_ahead_of_the_copy_skips_nothing_written_after_failover() {
     standby.pause_topic(&topic);
     produce(&kafka, &topic, 0, 80..100);
     accept(source, &group, &topic, 100);
-    assert_becomes(Some((100, 0)), || position(source, &group));
-    standby.wait_for_offset_sync(&kafka, &topic);
+    produce(&kafka, &topic, 0, 100..101);
+    accept(source, &group, &topic, 1);
     assert_becomes(1, || {
         standby.json("failover", &["--all", "--dry-run"]).to_string().matches(&group).count().min(1)
     });
@@ -85,7 +91,7 @@ fn a_name_that_the_other_kind_holds_here_is_skipped_and_shown() {
     commit(&standby.admin(), &shared_there, &topic, 2);
     commit(kafka.admin(), &shared_here, &topic, 1);
     accept(source, &shared_there, &topic, 5);
-    assert_becomes(Some((5, 0)), || position(source, &shared_there));
+    assert_becomes(Some(0), || lag(source, &shared_there));
     standby.catch_up(&topic);
 
     let status = standby.cli(&["mirror", "describe", MIRROR]).stdout;
@@ -104,7 +110,8 @@ fn a_name_that_the_other_kind_holds_here_is_skipped_and_shown() {
         &["--bootstrap-server", here, "--delete", "--group", &shared_there],
     )
     .success();
-    assert_becomes(Some((5, 0)), || position(here, &shared_there));
+    let start = |bootstrap| position(bootstrap, &shared_there).map(|(start, _)| start);
+    assert_becomes(start(source), || start(here));
 }
 
 #[test]

@@ -61,15 +61,21 @@ pub fn position(bootstrap: &str, group: &str) -> Option<(i64, i64)> {
     Some((partition.start_offset, partition.lag))
 }
 
+/// Kafka's lag is exact, while the start offset that it reports may be one acknowledgement behind.
+pub fn lag(bootstrap: &str, group: &str) -> Option<i64> {
+    position(bootstrap, group).map(|(_, lag)| lag)
+}
+
 pub fn share_tool(bootstrap: &str, args: &[&str]) -> String {
     kafka_tool("consumer.group.ShareGroupCommand", &[&["--bootstrap-server", bootstrap], args].concat())
         .success()
 }
 
-pub fn new_topic(bootstrap: &str, partitions: i32) -> String {
+/// It has one partition.
+pub fn new_topic(bootstrap: &str, replicas: i32) -> String {
     let (topic, admin) = (unique_name("queue"), java().admin(bootstrap, &[]));
-    admin.create_topic(&NewTopic::new(&topic, partitions)).unwrap();
-    admin.wait_for_leaders(&topic, partitions);
+    admin.create_topic(&NewTopic::new(&topic, 1).replication(replicas)).unwrap();
+    admin.wait_for_leaders(&topic, 1);
     topic
 }
 
