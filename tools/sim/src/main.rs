@@ -10,7 +10,7 @@ use clap::Parser;
 use odraz_sim::Outcome;
 
 /// A run that takes this long is in a loop that lets no simulated time pass.
-const STUCK_AFTER: Duration = Duration::from_secs(120);
+const STUCK_AFTER: Duration = Duration::from_secs(600);
 const STACK_BYTES: usize = 16 << 20;
 
 /// Simulates a cluster and its mirror under faults

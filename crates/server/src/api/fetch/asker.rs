@@ -53,6 +53,12 @@ impl<'a> Asker<'a> {
         if may_answer { Ok(replica) } else { Err(ErrorCode::NOT_LEADER_OR_FOLLOWER) }
     }
 
+    /// A leader forgets where a follower is when it leaves the ISR. If the follower has caught up meanwhile, its
+    /// session has no new offset to tell.
+    pub fn is_forgotten_by(&self, replica: &Replica) -> bool {
+        self.follower.as_ref().is_some_and(|asking| replica.follower_position(asking.replica_id).is_none())
+    }
+
     /// Takes a follower's fetch offset as its acknowledgement.
     pub fn acknowledge(&self, view: &View, replica: &Replica, wanted: &FetchPartition) {
         let Some(follower) = &self.follower else { return };

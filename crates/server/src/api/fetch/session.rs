@@ -204,7 +204,7 @@ impl Entry {
         {
             return misfit(Finding::Error(ErrorCode::OFFSET_OUT_OF_RANGE));
         }
-        if !std::mem::replace(&mut self.is_acknowledged, true) {
+        if !std::mem::replace(&mut self.is_acknowledged, true) || asker.is_forgotten_by(replica) {
             asker.acknowledge(view, replica, &self.wanted);
         }
         match asker.nearer_replica(view, replica, *fetch_offset) {
