@@ -76,8 +76,15 @@ impl Offsets {
         let old = self.get(topic, partition).ok_or(ErrorCode::FENCED_STATE_EPOCH)?;
         let claim = old.claim.as_ref().filter(|claim| claim.token == token && claim.sequence <= sequence);
         let leader_epoch = claim.ok_or(ErrorCode::FENCED_STATE_EPOCH)?.leader_epoch;
+        let is_first = old.offset < 0;
+        if is_first && old.pending {
+            // The source's start has arrived since the claim. The next claim takes it.
+            return Err(ErrorCode::FENCED_STATE_EPOCH);
+        }
         if let Some(ShareProgress { start_offset, runs }) = progress {
             let value = OffsetValue {
+                // Where the group merely began is no progress that could outrank the source's.
+                synced: is_first && old.is_mirrored(turn.image),
                 offset: start_offset,
                 committed_at_ms: turn.wall_ms,
                 topic_id: old.topic_id,

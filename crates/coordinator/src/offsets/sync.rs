@@ -67,13 +67,12 @@ impl Offsets {
     ) {
         for SourceOffset { topic: name, partition, offset, leader_epoch, metadata } in offsets {
             let topic = turn.image.topic(&name).filter(|topic| topic.active_link().is_some());
-            let Some(topic) = topic.filter(|topic| topic.partition(partition).is_some() && offset >= 0)
-            else {
-                continue;
-            };
-            let source = SourceValue { offset, leader_epoch, metadata };
+            let Some(topic) = topic.filter(|topic| topic.partition(partition).is_some()) else { continue };
             let old = self.get(&name, partition).cloned().unwrap_or_else(|| OffsetValue::blank(topic, turn));
-            if old.source.as_ref() == Some(&source) {
+            // A share group with no start at the source has finished nothing there, and `latest` here would skip.
+            let begins_at_zero = self.is_of_share_group && old.offset < 0 && old.source.is_none();
+            let source = SourceValue { offset: offset.max(0), leader_epoch, metadata };
+            if (offset < 0 && !begins_at_zero) || old.source.as_ref() == Some(&source) {
                 continue;
             }
             let pending = old.yields_to(&source, previous_round_wall_ms);
@@ -83,12 +82,18 @@ impl Offsets {
         }
     }
 
-    /// Lets the source's changes in that had to wait for the members to go. A stopped topic is not touched.
+    /// Lets the source's changes in that had to wait for the members to go. A stopped topic is not touched,
+    /// unless a share group would be left without any start in it.
     pub fn apply_pending(&mut self, turn: &mut Turn<'_>) {
-        let (image, wall_ms) = (turn.image, turn.wall_ms);
+        let (image, wall_ms, is_of_share_group) = (turn.image, turn.wall_ms, self.is_of_share_group);
         let settled = |old: &OffsetValue| {
             let taken = old.taken_from_source(wall_ms)?;
-            Some(if old.is_mirrored(image) { taken } else { OffsetValue { pending: false, ..old.clone() } })
+            let is_only_start = is_of_share_group && old.offset < 0;
+            Some(if old.is_mirrored(image) || is_only_start {
+                taken
+            } else {
+                OffsetValue { pending: false, ..old.clone() }
+            })
         };
         self.replace_where(settled, turn);
     }

@@ -299,6 +299,9 @@ impl Deliveries {
     }
 }
 
+/// Ten times the most records that a partition can lock.
+const MAX_VERDICTS: usize = 100_000;
+
 /// The acknowledgements as ranges of one type each.
 fn verdicts(
     acknowledgements: &[Acknowledgement],
@@ -324,6 +327,9 @@ fn verdicts(
             let next = if types.len() == 1 { end } else { first + equal.len() as i64 };
             verdicts.extend(equal.first().map(|verdict| (first..next, *verdict)));
             first = next;
+            if verdicts.len() > MAX_VERDICTS {
+                return Err(invalid("the request acknowledges more records than can be locked"));
+            }
         }
     }
     Ok(verdicts)

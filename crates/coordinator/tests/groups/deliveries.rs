@@ -120,3 +120,9 @@ fn a_new_leader_keeps_verdicts_and_drops_locks_and_what_the_log_has_lost() {
     assert_eq!(queue.start(), 5);
     assert_eq!(queue.answer("b", 0, 0, &[ACCEPT]), ErrorCode::NONE);
 }
+
+#[test]
+fn more_verdicts_than_any_member_can_hold_are_refused() {
+    let types = [ACCEPT, RELEASE].repeat(60_000);
+    assert_eq!(Queue::new(&[]).answer("a", 0, 119_999, &types), ErrorCode::INVALID_REQUEST);
+}

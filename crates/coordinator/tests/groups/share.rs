@@ -114,3 +114,40 @@ fn a_name_changes_its_kind_only_by_deletion() {
     story.step(|shard, turn| shard.delete(GROUP, turn)).unwrap();
     assert_eq!(story.commit("", -1, 3), ErrorCode::NONE);
 }
+
+#[test]
+fn no_start_at_the_source_means_the_beginning_and_never_rewinds() {
+    let mut story = Story::new(&[]);
+    story.sync_start(-1);
+    assert_eq!(story.start(), 0);
+    story.sync_start(50);
+    story.sync_start(-1);
+    assert_eq!(story.start(), 50);
+}
+
+#[test]
+fn a_start_that_waited_for_the_members_outlives_the_failover() {
+    let mut story = Story::new(&[]);
+    story.share_beat("a", 0).unwrap();
+    assert_eq!(story.sync_start(50), SyncOutcome::ActiveHere);
+    let id = story.topic_id();
+    story.edit(|draft| assert!(draft.edit_topic(id, |topic| topic.link = None)));
+    story.share_beat("a", -1).unwrap();
+    assert_eq!(story.start(), 50);
+}
+
+#[test]
+fn a_bare_start_here_yields_to_the_source_whichever_comes_first() {
+    for is_synced_first in [false, true] {
+        let mut story = Story::new(&[]);
+        story.share_beat("a", 0).unwrap();
+        let token = story.claim(0).unwrap();
+        if is_synced_first {
+            story.sync_start(50);
+        }
+        assert_eq!(story.advance((token, 1), 100), !is_synced_first);
+        story.sync_start(50);
+        story.share_beat("a", -1).unwrap();
+        assert_eq!(story.start(), 50);
+    }
+}

@@ -123,3 +123,26 @@ fn a_source_without_share_groups_is_passed_over_quietly() {
     assert!(!standby.cli(&["mirror", "describe", MIRROR]).success().contains("share-groups"));
     assert!(!standby.stderr().contains("share"));
 }
+
+#[test]
+fn a_group_that_has_finished_nothing_at_the_source_skips_nothing() {
+    let kafka = kafka();
+    let source = &kafka.bootstrap();
+    let (topic, group) = (kafka.unique_topic("quiet", 2, &[]), configured_group(source, &[EARLIEST]));
+    produce(&kafka, &topic, 0, 0..3);
+    accept(source, &group, &topic, 3);
+    produce(&kafka, &topic, 0, 3..4);
+    accept(source, &group, &topic, 1);
+    produce(&kafka, &topic, 1, 0..10);
+
+    let standby = Standby::start(source, &topic, &[QUICK_GROUPS]);
+    standby.catch_up(&topic);
+    standby.fail_over();
+    let (worker, mut offsets) =
+        (java().share_consumer(&standby.bootstrap(), &group, &topic, &[]), Vec::new());
+    while offsets.len() < 10 {
+        let delivered = worker.work(1, |_| Acknowledge::Accept);
+        offsets.extend(delivered.iter().filter(|record| record.partition == 1).map(|record| record.offset));
+    }
+    assert_eq!(offsets, Vec::from_iter(0..10));
+}

@@ -106,7 +106,8 @@ fn start_offsets(group: &DescribeShareGroupOffsetsResponseGroup) -> Result<Vec<S
     for topic in &group.topics {
         for found in &topic.partitions {
             match found.error_code {
-                ErrorCode::NONE if found.start_offset >= 0 => offsets.push(SourceOffset {
+                // Kafka says -1 until the group's first acknowledgement in a partition.
+                ErrorCode::NONE => offsets.push(SourceOffset {
                     topic: topic.topic_name.clone(),
                     partition: found.partition_index,
                     offset: found.start_offset,
@@ -114,11 +115,10 @@ fn start_offsets(group: &DescribeShareGroupOffsetsResponseGroup) -> Result<Vec<S
                     leader_epoch: -1,
                     metadata: String::new(),
                 }),
-                // Kafka keeps each partition's state with a coordinator of its own.
-                code @ (ErrorCode::NOT_COORDINATOR
-                | ErrorCode::COORDINATOR_NOT_AVAILABLE
-                | ErrorCode::COORDINATOR_LOAD_IN_PROGRESS) => return Err(code),
-                _ => {}
+                ErrorCode::UNKNOWN_TOPIC_OR_PARTITION
+                | ErrorCode::UNKNOWN_TOPIC_ID
+                | ErrorCode::TOPIC_AUTHORIZATION_FAILED => {}
+                code => return Err(code),
             }
         }
     }

@@ -71,8 +71,17 @@ pub async fn fetch(
         }
         let settings = session.settings(node);
         let openings: Vec<_> = queues.iter().map(|queue| queue.open(node, &settings)).collect();
-        // Clients give up on a coordinator's error in a fetch, so such a partition just has no records yet.
-        let delay = join_all(openings).await.into_iter().find_map(Result::err);
+        let mut delay = None;
+        for (queue, opened) in queues.iter().zip(join_all(openings).await) {
+            match opened {
+                Ok(()) => {}
+                Err(code @ (ErrorCode::CORRUPT_MESSAGE | ErrorCode::KAFKA_STORAGE_ERROR)) => {
+                    found.insert(queue.replica.id, Err(code));
+                }
+                // Clients give up on a coordinator's error in a fetch, so such a partition just has no records yet.
+                Err(code) => delay = Some(code),
+            }
+        }
         let (mut rest, mut taken_bytes) = (demand.clone(), 0);
         for queue in &queues {
             if rest.max_records <= 0 || (taken_bytes > 0 && taken_bytes >= max_bytes) {

@@ -88,6 +88,10 @@ impl Queue {
 
     async fn load(&self, node: &Arc<Node>, settings: &ShareSettings) -> Result<Loaded, ErrorCode> {
         let replica = &self.replica;
+        // A late claim would take the token from the queue that has replaced this one.
+        if !self.is_current() {
+            return Err(ErrorCode::NOT_LEADER_OR_FOLLOWER);
+        }
         let request = ClaimShareState {
             group_id: self.group.clone(),
             partition: PartitionKey { topic_id: replica.id.topic_id, index: replica.id.index },
