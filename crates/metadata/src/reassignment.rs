@@ -57,7 +57,7 @@ fn cancel(partition: &mut PartitionRecord, rules: &Rules<'_>) -> Result<(), ApiE
     Ok(())
 }
 
-pub(crate) fn finish_if_ready(partition: &mut PartitionRecord, rules: &Rules<'_>) {
+pub fn finish_if_ready(partition: &mut PartitionRecord, rules: &Rules<'_>) {
     let Some(target) = partition.reassignment.as_ref().map(|reassignment| reassignment.target.clone()) else {
         return;
     };
@@ -83,13 +83,15 @@ fn keep_only(partition: &mut PartitionRecord, replicas: Vec<i32>, rules: &Rules<
     elections::settle(partition, rules);
 }
 
-/// Gives the cluster's own topics more replicas as the cluster grows.
+/// Gives the cluster's own topics more replicas as the cluster grows. A broker that is down gets none, or it could
+/// never be emptied and forgotten.
 pub fn widen_internal_topics(draft: &mut Draft) {
     let image = draft.image().clone();
     let wanted = wanted_internal_replicas(&image);
     for topic in image.topics.values().filter(|topic| is_internal(topic.name())) {
         for partition in topic.partitions.iter().filter(|partition| partition.reassignment.is_none()) {
-            let target = widen(&image, partition.replicas.clone(), wanted, partition.index as usize);
+            let mut target = widen(&image, partition.replicas.clone(), wanted, partition.index as usize);
+            target.retain(|id| image.is_active(*id) || partition.replicas.contains(id));
             if target.len() > partition.replicas.len() {
                 edit_partition(draft, partition.id(), |partition, rules| begin(partition, &target, rules));
             }

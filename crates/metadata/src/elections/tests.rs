@@ -2,7 +2,7 @@ use odraz_wire::Uuid;
 
 use super::*;
 use crate::cluster::{self, FEATURE_LEVEL, Start};
-use crate::reassignment::reassign;
+use crate::reassignment::{finish_if_ready, reassign, widen_internal_topics};
 use crate::topics::{add_partitions, add_topic, place};
 use crate::{BrokerRecord, BrokerState, TopicRecord};
 
@@ -237,4 +237,27 @@ fn last_trusted_replica_that_lost_its_log_waits_for_those_that_are_away() {
     cluster.start(2, true);
     cluster.offer(2, 0, 9);
     assert_eq!(cluster.standing(), (2, vec![2], vec![]));
+}
+
+#[test]
+fn move_to_a_replica_that_was_down_ends_once_it_leads() {
+    let mut cluster = Cluster::new();
+    [3, 2, 1].into_iter().for_each(|id| cluster.set(id, BrokerState::Fenced));
+    cluster.change(|draft| reassign(draft, ID, Some(&[1]))).unwrap();
+    cluster.set(1, BrokerState::Active);
+    cluster.edit(finish_if_ready);
+    assert_eq!(cluster.0.partition(ID).unwrap().replicas, [1]);
+}
+
+#[test]
+fn internal_topics_widen_to_running_brokers_only() {
+    let (mut cluster, id) = (Cluster::new(), Uuid([2; 16]));
+    cluster.change(|draft| {
+        add_topic(draft, TopicRecord { id, name: "__consumer_offsets".into(), ..Default::default() })
+            .unwrap();
+        add_partitions(draft, id, vec![vec![1]], |_| {});
+    });
+    [3, 4].into_iter().for_each(|id| cluster.set(id, BrokerState::Fenced));
+    cluster.change(widen_internal_topics);
+    assert_eq!(cluster.0.topics[&id].partitions[0].replicas, [1, 2]);
 }

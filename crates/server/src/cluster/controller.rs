@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use odraz_metadata::reassignment::widen_internal_topics;
+use odraz_metadata::reassignment::{finish_if_ready, widen_internal_topics};
 use odraz_metadata::{BrokerRecord, BrokerState, Draft, Image, NO_LEADER, cluster, elections};
 use odraz_wire::Uuid;
 use parking_lot::Mutex;
@@ -125,10 +125,10 @@ fn decide(node: &Node, draft: &mut Draft, rebalances: bool) -> Vec<(i32, BrokerS
         if partition.leader == NO_LEADER {
             // A changed config may now allow an election.
             elections::edit_partition(draft, partition.id(), elections::settle);
-        } else if rebalances
-            && partition.reassignment.is_none()
-            && partition.replicas.first() != Some(&partition.leader)
-        {
+        } else if partition.reassignment.is_some() {
+            // An election can complete a move, and no change of the ISR need follow it.
+            elections::edit_partition(draft, partition.id(), finish_if_ready);
+        } else if rebalances && partition.replicas.first() != Some(&partition.leader) {
             elections::edit_partition(draft, partition.id(), |partition, rules| {
                 drop(elections::elect_preferred(partition, rules))
             });
