@@ -199,6 +199,10 @@ fn every_client_reads_to_the_end_of_a_log_that_was_cleaned_twice() -> Outcome {
         let uncommitted = read(&client, &standby.bootstrap(), &topic, "read_uncommitted", Start::Earliest)?;
         assert_eq!(offsets(&uncommitted), [2, 11, 12], "{:?}", client.kind());
     }
+    send(&kafka, &topic, &records("e=after"));
+    standby.catch_up(&topic);
+    let by_sarama = OneShotReader::Sarama.read(&standby.bootstrap(), &topic, "read_committed", 19);
+    assert_eq!(Vec::from_iter(by_sarama.iter().map(|(offset, _)| *offset)), [2, 11, 12, 19]);
     assert!(standby.terminate().success());
     assert_kafka_reads_the_files(
         &standby,

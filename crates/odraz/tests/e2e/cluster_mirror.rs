@@ -223,3 +223,17 @@ fn withdrawn_read_access_shows_on_every_node_after_leaders_move() {
         node.wait_for_row(MIRROR, (&idle, 0), |row| (row.source_offset, row.lag) == (Some(7), Some(0)));
     }
 }
+
+#[test]
+fn batch_above_every_size_limit_reaches_every_replica() -> Outcome {
+    let kafka = kafka();
+    let topic = kafka.unique_topic("large", 1, &[("max.message.bytes", "8000000")]);
+    let producer = java().producer(&kafka.bootstrap(), &[("max.request.size", "8000000")]);
+    producer.send(&topic, &Record::generate(0, 0..1, 5_000_000))?;
+    kafka.admin().alter_topic_configs(&topic, &[("max.message.bytes", Some("1000000"))])?;
+    produce(&kafka, &topic, 0, 1..5);
+    let settings = ["replica.fetch.response.max.bytes=1048576"];
+    let cluster = mirror_on_three_nodes(&kafka.bootstrap(), &[&topic], &settings);
+    assert_exact_replicas(&cluster, &kafka.bootstrap(), &topic, 1);
+    Ok(())
+}

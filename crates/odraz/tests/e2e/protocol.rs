@@ -188,3 +188,47 @@ fn assert_producers_are_refused(standby: &Standby, topic: &str, acks: &str) {
         assert_mentions(&producer.send(topic, &[Record::new("x")]).unwrap_err().0, &["policy"]);
     }
 }
+
+#[test]
+fn sarama_with_its_defaults_keeps_each_codec() {
+    let node = OdrazNode::start(ODRAZ, &[]);
+    CODECS.iter().for_each(|codec| write_with_sarama(&node.bootstrap(), "codecs", codec));
+    let batches = fetch_all_batches(&node.bootstrap(), "codecs", 0);
+    assert_eq!(Vec::from_iter(batches.iter().map(|batch| batch.header.attributes & 7)), [0, 1, 2, 3, 4]);
+    let values = OneShotReader::Sarama.read(&node.bootstrap(), "codecs", "read_committed", 4);
+    assert_eq!(Vec::from_iter(values.iter().map(|(_, value)| value)), CODECS);
+}
+
+#[test]
+fn produce_below_version_3_is_refused_with_its_cause() -> Outcome {
+    let node = OdrazNode::start(ODRAZ, &[]);
+    for version in 0..3 {
+        let mut connection = RawConnection::connect(&node.bootstrap());
+        connection.send(&ProduceRequest { acks: 1, ..Default::default() }, version)?;
+        assert_eq!(connection.receive_frame()?, None);
+        assert_mentions(&node.stderr(), &[&format!("Produce version {version}"), "message format 2"]);
+    }
+    Ok(())
+}
+
+#[test]
+fn fetch_of_a_partition_led_elsewhere_decodes_at_every_version() {
+    let cluster = OdrazCluster::start(ODRAZ, 3, &[]);
+    crate::cluster_faults_support::create_replicated(&cluster, "away", &[&[1, 2]], "1");
+    for asked in [2, 3] {
+        let mut connection = RawConnection::connect(&cluster.node(asked).bootstrap());
+        wait_until("the topic", || {
+            connection.metadata(&["away"]).ok()?.topics[0].partitions.first().map(drop)
+        });
+        let topics = vec![fetch_topic("away", topic_id(&mut connection, "away"), &[(0, 0)])];
+        for version in served_versions::<FetchRequest>(&mut connection) {
+            let reply =
+                connection.call(&FetchRequest { topics: topics.clone(), ..Default::default() }, version);
+            let data = &reply.responses[0].partitions[0];
+            assert_eq!(
+                (data.error_code, data.preferred_read_replica, data.records.is_some()),
+                (ErrorCode::NOT_LEADER_OR_FOLLOWER, -1, true)
+            );
+        }
+    }
+}

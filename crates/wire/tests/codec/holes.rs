@@ -33,3 +33,15 @@ fn filled_holes_equal_inline_records() {
         );
     }
 }
+
+/// Kafka 3.9 and older can send them.
+#[test]
+fn null_records_read_as_no_batches() {
+    let mut sent = response([Records::default()].into_iter());
+    sent.responses[0].partitions[0].records = None;
+    for version in 4..=FetchRequest::API.max_version {
+        let bytes = frame::encode_response::<FetchRequest>(&sent, version, 1).bytes[4..].to_vec();
+        let (_, mut read) = frame::decode_response::<FetchRequest>(bytes.into(), version).unwrap();
+        assert!(Records::bytes(read.responses[0].partitions.remove(0).records).is_empty());
+    }
+}

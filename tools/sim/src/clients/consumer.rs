@@ -31,6 +31,8 @@ struct Consumer {
 }
 
 pub async fn run(world: Arc<World>, group: &'static str, place: Place) {
+    // From now on, the group must be able to commit.
+    world.history.lock().commits.entry((group, place)).or_default();
     let mut consumer = Consumer { client: Client::new(&world, place.0), world, group, place, position: 0 };
     loop {
         let coordinator = consumer.resume().await;

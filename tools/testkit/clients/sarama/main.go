@@ -1,6 +1,7 @@
-// Reads partition 0 of a topic with sarama, up to a given offset, and prints each record's offset and value.
+// Uses sarama with its defaults.
 //
-// Arguments: BOOTSTRAP TOPIC ISOLATION_LEVEL LAST_OFFSET.
+// With BOOTSTRAP TOPIC ISOLATION_LEVEL LAST_OFFSET, it reads partition 0 and prints each record's offset and value.
+// With BOOTSTRAP TOPIC CODEC, it writes one record.
 package main
 
 import (
@@ -19,7 +20,20 @@ func must[T any](value T, err error) T {
 	return value
 }
 
+func write(bootstrap, topic, codec string) {
+	config := sarama.NewConfig()
+	config.Producer.Return.Successes = true
+	must(0, config.Producer.Compression.UnmarshalText([]byte(codec)))
+	producer := must(sarama.NewSyncProducer([]string{bootstrap}, config))
+	_, _, err := producer.SendMessage(&sarama.ProducerMessage{Topic: topic, Value: sarama.StringEncoder(codec)})
+	must(0, err)
+}
+
 func main() {
+	if len(os.Args) == 4 {
+		write(os.Args[1], os.Args[2], os.Args[3])
+		return
+	}
 	bootstrap, topic, isolation := os.Args[1], os.Args[2], os.Args[3]
 	lastOffset := must(strconv.ParseInt(os.Args[4], 10, 64))
 	config := sarama.NewConfig()

@@ -17,7 +17,7 @@ pub use self::admin::{Admin, ConfigEntry, Election, NewTopic, PartitionInfo, Top
 pub use self::background::{Acknowledged, Reader, Reading, Traffic, TrafficReport};
 use self::channel::{Channel, Handle};
 pub use self::consumer::{Consumer, Start};
-pub use self::one_shot::OneShotReader;
+pub use self::one_shot::{OneShotReader, write_with_sarama};
 pub use self::producer::Producer;
 pub use self::programs::java_application;
 pub use self::record::{ConsumedRecord, Header, Offsets, Record};

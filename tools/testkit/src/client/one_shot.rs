@@ -1,4 +1,4 @@
-//! Clients that only read one partition and end. They show that a log suits more libraries than [`super::Client`] has.
+//! Clients that do one thing and end. They show that a node suits more libraries than [`super::Client`] has.
 
 use std::process::Command;
 
@@ -13,6 +13,12 @@ const KAFKAJS: Sources = sources!("kafkajs": "package.json" "main.js");
 pub enum OneShotReader {
     Sarama,
     KafkaJs,
+}
+
+/// Writes one record whose value is the name of its codec.
+#[track_caller]
+pub fn write_with_sarama(bootstrap: &str, topic: &str, codec: &str) {
+    run(OneShotReader::Sarama.command().args([bootstrap, topic, codec])).success();
 }
 
 impl OneShotReader {
