@@ -61,6 +61,13 @@ impl MetadataStore {
         self.images.clone()
     }
 
+    /// An image version that shows every change committed before this call.
+    pub async fn latest_version(&self) -> Result<u64, QuorumError> {
+        let known = self.images.borrow().version;
+        Box::pin(self.quorum.propose(known, Vec::new().into())).await?;
+        Ok(self.images.borrow().version)
+    }
+
     /// Commits what `decide` drafts, and returns its result with the image version that shows it. A refusal is
     /// also checked against the latest image before it is believed.
     pub async fn update<T>(

@@ -27,6 +27,8 @@ use crate::server::StartError;
 use crate::share::Shares;
 use crate::workers::Workers;
 
+const CATCH_UP_PATIENCE: std::time::Duration = std::time::Duration::from_secs(2);
+
 pub struct Node {
     pub settings: NodeSettings,
     pub env: Environment,
@@ -105,6 +107,16 @@ impl Node {
         // The sender is a field of this node, so it outlives the wait.
         let _ = self.views.subscribe().wait_for(|view| view.image.version >= version).await;
         Ok(result)
+    }
+
+    /// Whether the view has come to show every change made before this call. A leader that was replaced without
+    /// hearing of it has an old log, so it asks this before a refusal that would make a client give up or reset.
+    pub async fn catch_up(&self) -> bool {
+        let caught_up = async {
+            let version = self.metadata.latest_version().await.ok()?;
+            self.views.subscribe().wait_for(|view| view.image.version >= version).await.ok().map(drop)
+        };
+        matches!(tokio::time::timeout(CATCH_UP_PATIENCE, caught_up).await, Ok(Some(())))
     }
 
     /// Stores what this node has seen as a leader. Says of each report whether it still counted.

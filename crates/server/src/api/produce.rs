@@ -33,6 +33,10 @@ const WITHOUT_LOG_START: [ErrorCode; 5] = [
     ErrorCode::KAFKA_STORAGE_ERROR,
 ];
 
+/// The refusals that a log which lacks a producer's latest batches could give wrongly.
+const FROM_PRODUCER_STATE: [ErrorCode; 2] =
+    [ErrorCode::OUT_OF_ORDER_SEQUENCE_NUMBER, ErrorCode::INVALID_TXN_STATE];
+
 /// Where a batch is in its log.
 struct Written {
     replica: Arc<Replica>,
@@ -78,17 +82,21 @@ pub async fn handle(call: &Call<'_>, request: ProduceRequest) -> Answer<ProduceR
         });
     }
     let now_ms = node.env.wall_ms();
-    let replicas: Vec<_> = jobs.iter().map(|(_, (replica, _))| replica.clone()).collect();
+    let terms: Vec<_> = jobs
+        .iter()
+        .map(|(_, (replica, _))| (replica.clone(), replica.role().partition.leader_epoch))
+        .collect();
     let writes = node.workers.each_in_order(jobs, move |(replica, bytes): (Arc<Replica>, Bytes)| {
         write(replica, &bytes, version, now_ms)
     });
     Answer::Later(Box::pin(async move {
         let timeout = Duration::from_millis(timeout_ms.max(0) as u64);
-        let results =
+        let mut results =
             join_all(writes.await.into_iter().map(|written| acknowledge(&node, written, acks, timeout)))
                 .await;
+        withdraw_stale_refusals(&node, &terms, &mut results).await;
         let open = replies(&mut response).filter(|reply| !reply.error_code.is_error());
-        for ((reply, result), replica) in open.zip(results).zip(replicas) {
+        for ((reply, result), (replica, _)) in open.zip(results).zip(terms) {
             match result {
                 Ok(written) => {
                     (reply.base_offset, reply.log_append_time_ms) =
@@ -106,6 +114,26 @@ pub async fn handle(call: &Call<'_>, request: ProduceRequest) -> Answer<ProduceR
             _ => response.into(),
         }
     }))
+}
+
+/// A producer that is told that its sequence is wrong starts a new epoch, and may then double a batch. Only a
+/// node that still leads may say so.
+async fn withdraw_stale_refusals(
+    node: &Node,
+    terms: &[(Arc<Replica>, LocalEpoch)],
+    results: &mut [Result<Written, Refusal>],
+) {
+    let mut is_current = None;
+    for ((replica, epoch), result) in terms.iter().zip(results) {
+        if result.as_ref().is_err_and(|refusal| FROM_PRODUCER_STATE.contains(&refusal.error.code)) {
+            if is_current.is_none() {
+                is_current = Some(node.catch_up().await);
+            }
+            if is_current == Some(false) || replica.role().partition.leader_epoch != *epoch {
+                *result = Err(ApiError::from(ErrorCode::NOT_LEADER_OR_FOLLOWER).into());
+            }
+        }
+    }
 }
 
 fn replies(response: &mut ProduceResponse) -> impl Iterator<Item = &mut PartitionProduceResponse> {

@@ -72,11 +72,20 @@ pub async fn ask<T: Send + 'static>(
         let (operation, own_id) = (operation.clone(), id.to_owned());
         node.transactions.ask(node, id, move |shard, turn| operation(shard, &own_id, turn))
     };
-    let first = attempt().await;
-    if first.as_ref().err() == Some(&ErrorCode::CONCURRENT_TRANSACTIONS) && await_completion(node, id).await {
-        attempt().await
-    } else {
-        first
+    match attempt().await {
+        Err(ErrorCode::CONCURRENT_TRANSACTIONS) if await_completion(node, id).await => attempt().await,
+        Err(
+            ErrorCode::PRODUCER_FENCED
+            | ErrorCode::INVALID_PRODUCER_ID_MAPPING
+            | ErrorCode::INVALID_TXN_STATE,
+        ) => {
+            if node.catch_up().await {
+                attempt().await
+            } else {
+                Err(ErrorCode::COORDINATOR_NOT_AVAILABLE)
+            }
+        }
+        first => first,
     }
 }
 

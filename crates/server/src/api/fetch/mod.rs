@@ -55,6 +55,7 @@ pub async fn handle(call: &Call<'_>, mut request: FetchRequest) -> Answer<FetchR
     let min_bytes = max_bytes.min(request.min_bytes.max(0) as usize);
     let mut session = shared.lock().await;
     let mut is_due = wait.is_zero() || min_bytes == 0 || session.is_empty();
+    let mut is_current = false;
     loop {
         let view = node.view();
         let mut findings = session.survey(&view, &asker);
@@ -71,6 +72,20 @@ pub async fn handle(call: &Call<'_>, mut request: FetchRequest) -> Answer<FetchR
                 size_bytes += fetched.size_bytes();
             }
             findings[slot].1 = finding;
+        }
+        // A consumer that names no epoch may be ahead of a leader that was replaced, and must not reset for that.
+        let is_doubtful = |(position, finding): &(usize, Finding)| {
+            matches!(finding, Finding::Error(ErrorCode::OFFSET_OUT_OF_RANGE))
+                && session.entry(*position).wanted.current_leader_epoch < 0
+        };
+        if !is_current && findings.iter().any(is_doubtful) {
+            is_current = node.catch_up().await;
+            if is_current {
+                continue;
+            }
+            for found in findings.iter_mut().filter(|found| is_doubtful(found)) {
+                found.1 = Finding::Error(ErrorCode::NOT_LEADER_OR_FOLLOWER);
+            }
         }
         let is_urgent = findings.iter().any(|(_, finding)| {
             matches!(finding, Finding::Error(_) | Finding::Diverged(..) | Finding::Redirect(..))
