@@ -16,6 +16,7 @@ pub struct History {
     pub sent_to_both: BTreeSet<String>,
     /// Each batch that a consumer has read, by its first offset.
     pub seen: BTreeMap<(Place, i64), BTreeSet<Bytes>>,
+    pub committed_reads: BTreeSet<(Place, CommittedRead)>,
     pub commits: BTreeMap<(&'static str, Place), Commits>,
     pub resumes: Vec<Resume>,
     pub transactions: Vec<Transaction>,
@@ -31,6 +32,14 @@ pub struct Acknowledged {
     pub offset: i64,
     pub value: String,
     pub at_ms: u64,
+}
+
+/// A transactional batch in a reply to a `read_committed` consumer.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+pub struct CommittedRead {
+    pub batch: Bytes,
+    /// False if the reply marked it as aborted.
+    pub is_delivered: bool,
 }
 
 /// It writes its value to every partition.

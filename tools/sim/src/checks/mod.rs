@@ -30,6 +30,7 @@ pub fn run_all(history: &History, logs: &Logs, stall: Option<String>) -> Vec<Vio
         ("mirror-prefix", mirror::check(history, logs)),
         ("one-content", one_content::check(history, logs)),
         ("all-or-nothing", transactions::all_or_nothing(history, logs)),
+        ("read-committed", transactions::reads_match(history, logs)),
         ("group-resume", groups::check(history)),
         (
             "no-failure",

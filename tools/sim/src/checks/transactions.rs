@@ -7,7 +7,7 @@ use odraz_records::ControlType;
 use super::logs::{Log, batch_values, parse};
 use super::{Logs, Verdict};
 use crate::cluster::{PARTITIONS, Site};
-use crate::history::{Ending, History, Transaction};
+use crate::history::{CommittedRead, Ending, History, Transaction};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Fate {
@@ -55,6 +55,23 @@ pub fn all_or_nothing(history: &History, logs: &Logs) -> Verdict {
         // A failover may abort what the source has committed, but never the reverse.
         if copied.contains(&Some(Fate::Committed)) && !own.contains(&Some(Fate::Committed)) {
             return Err(format!("{value} is committed in the copy alone: {copied:?} against {own:?}"));
+        }
+    }
+    Ok(())
+}
+
+/// A `read_committed` consumer gets all that is committed in the end, and nothing else.
+pub fn reads_match(history: &History, logs: &Logs) -> Verdict {
+    let stored: BTreeMap<_, _> = logs.replicas().map(|(place, _)| (place, fates(logs.of(place)))).collect();
+    for (place, CommittedRead { batch, is_delivered }) in &history.committed_reads {
+        for (offset, value) in batch_values(batch) {
+            let fate = stored[place].get(&value);
+            if *is_delivered != (fate == Some(&Fate::Committed)) {
+                let outcome = if *is_delivered { "got" } else { "skipped" };
+                return Err(format!(
+                    "a consumer {outcome} {value} at {offset} of {place:?}, which is {fate:?}"
+                ));
+            }
         }
     }
     Ok(())

@@ -1,11 +1,13 @@
 //! A consumer of one partition. It reads from leaders and followers, commits, and often starts over from its commit.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use odraz_records::batches;
+use bytes::Bytes;
+use odraz_records::{ControlType, batches};
 use odraz_wire::Records;
 use odraz_wire::messages::FindCoordinatorRequest;
-use odraz_wire::messages::fetch::{FetchPartition, FetchRequest, FetchTopic};
+use odraz_wire::messages::fetch::{AbortedTransaction, FetchPartition, FetchRequest, FetchTopic};
 use odraz_wire::messages::offset_commit::{
     OffsetCommitRequest, OffsetCommitRequestPartition, OffsetCommitRequestTopic,
 };
@@ -13,7 +15,7 @@ use odraz_wire::messages::offset_fetch::{OffsetFetchRequest, OffsetFetchRequestT
 
 use super::Client;
 use crate::cluster::{BROKERS, Site, TOPIC};
-use crate::history::{Place, Resume};
+use crate::history::{CommittedRead, Place, Resume};
 use crate::trace;
 use crate::world::World;
 
@@ -82,7 +84,9 @@ impl Consumer {
             ..Default::default()
         };
         let topics = vec![FetchTopic { topic: TOPIC.into(), partitions: vec![wanted], ..Default::default() }];
+        let is_read_committed = self.world.dice.chance(0.5);
         let request = FetchRequest {
+            isolation_level: is_read_committed.into(),
             max_wait_ms: 500,
             min_bytes: 1,
             topics,
@@ -91,6 +95,10 @@ impl Consumer {
         };
         let data = self.client.call(broker, 12, &request).await?.responses.pop()?.partitions.pop()?;
         let (bytes, mut history) = (Records::bytes(data.records), self.world.history.lock());
+        if is_read_committed {
+            let listed = data.aborted_transactions.unwrap_or_default();
+            history.committed_reads.extend(filter_aborts(&bytes, listed).map(|read| (self.place, read)));
+        }
         for batch in batches(&bytes).map_while(Result::ok) {
             history
                 .seen
@@ -128,4 +136,20 @@ impl Consumer {
         }
         Some(())
     }
+}
+
+/// What a `read_committed` client makes of each transactional batch in a reply.
+fn filter_aborts(bytes: &Bytes, mut listed: Vec<AbortedTransaction>) -> impl Iterator<Item = CommittedRead> {
+    let mut aborting = BTreeSet::new();
+    let transactional = batches(bytes).map_while(Result::ok).filter(|batch| batch.header.is_transactional());
+    transactional.filter_map(move |batch| {
+        let begun = listed.extract_if(.., |aborted| aborted.first_offset <= batch.header.last_offset());
+        aborting.extend(begun.map(|aborted| aborted.producer_id));
+        if batch.control().ok().flatten().is_some_and(|control| control.kind == ControlType::Abort) {
+            aborting.remove(&batch.header.producer_id);
+        }
+        let is_delivered = !aborting.contains(&batch.header.producer_id);
+        (!batch.header.is_control())
+            .then(|| CommittedRead { batch: bytes.slice_ref(batch.bytes), is_delivered })
+    })
 }
