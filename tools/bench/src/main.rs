@@ -9,6 +9,7 @@ mod load;
 mod meter;
 mod options;
 mod peers;
+mod recovery;
 mod report;
 mod topic;
 
@@ -41,6 +42,8 @@ enum Benchmark {
     Backlog,
     /// Serve producers and consumers
     Broker,
+    /// Take writes again after a broker is killed
+    Recovery,
 }
 
 fn main() -> Result<()> {
@@ -52,8 +55,9 @@ fn main() -> Result<()> {
     println!("{}", report::conditions(&options)?);
     for benchmark in if names.is_empty() { Benchmark::value_variants() } else { &names } {
         let table = match benchmark {
-            Benchmark::Backlog => backlog::run(&options)?,
-            Benchmark::Broker => broker::run(&options)?,
+            Benchmark::Backlog => backlog::run(&options)?.to_string(),
+            Benchmark::Broker => broker::run(&options)?.to_string(),
+            Benchmark::Recovery => recovery::run(&options)?,
         };
         print!("{table}");
     }

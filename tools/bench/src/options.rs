@@ -9,7 +9,7 @@ use odraz_records::Compression;
 #[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum)]
 pub enum Peer {
     Odraz,
-    /// A follower in `backlog`, a broker in `broker`
+    /// A follower in `backlog`, a broker in the others
     Kafka,
     /// MirrorMaker 2 with its destination broker
     MirrorMaker,

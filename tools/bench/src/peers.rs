@@ -1,7 +1,7 @@
 //! Kafka and Odraz as every benchmark sets them up.
 
 use anyhow::Result;
-use odraz_testkit::{KafkaCluster, OdrazNode, Release};
+use odraz_testkit::{KafkaBuilder, KafkaCluster, OdrazNode, Release};
 
 use crate::options::Options;
 
@@ -17,8 +17,12 @@ const KAFKA_PROPERTIES: [(&str, &str); 6] = [
 ];
 
 pub fn start_kafka() -> KafkaCluster {
+    kafka_builder().start()
+}
+
+pub fn kafka_builder() -> KafkaBuilder {
     let builder = KafkaCluster::builder(Release::V4_4).benchmark();
-    KAFKA_PROPERTIES.iter().fold(builder, |builder, (key, value)| builder.property(key, value)).start()
+    KAFKA_PROPERTIES.iter().fold(builder, |builder, (key, value)| builder.property(key, value))
 }
 
 /// A node that is not started yet.

@@ -56,15 +56,15 @@ fn megabytes_per_second(sample: &Sample) -> f64 {
     sample.bytes / 1e6 / sample.elapsed.as_secs_f64()
 }
 
-struct Spread {
-    median: f64,
+pub struct Spread {
+    pub median: f64,
     lowest: f64,
     highest: f64,
 }
 
 impl Spread {
     /// `values` is never empty: a row begins with its first sample.
-    fn of(values: impl Iterator<Item = f64>) -> Spread {
+    pub fn of(values: impl Iterator<Item = f64>) -> Spread {
         let mut values: Vec<_> = values.collect();
         values.sort_by(f64::total_cmp);
         let last = values.len() - 1;
@@ -72,7 +72,7 @@ impl Spread {
         Spread { median, lowest: values[0], highest: values[last] }
     }
 
-    fn with_decimals(&self, decimals: usize) -> String {
+    pub fn with_decimals(&self, decimals: usize) -> String {
         format!("{:.decimals$} ({:.decimals$}-{:.decimals$})", self.median, self.lowest, self.highest)
     }
 }

@@ -96,6 +96,11 @@ impl Member {
         roles.is_none_or(|roles| roles.contains(role))
     }
 
+    fn go_down(&mut self) {
+        self.is_running = false;
+        self.links.iter_mut().for_each(|links| links.broker.stop_listening());
+    }
+
     fn is_healthy(&self) -> bool {
         self.is_running && !self.is_paused && !self.is_cut_off
     }
@@ -224,7 +229,9 @@ impl OdrazCluster {
     pub fn launch(&mut self, id: i32) {
         let command = self.serve_command(id);
         let member = self.member(id);
+        member.go_down();
         member.node.launch(command);
+        member.links.iter_mut().for_each(|links| links.broker.listen_with_target());
         (member.is_running, member.is_paused) = (true, false);
     }
 
@@ -241,14 +248,16 @@ impl OdrazCluster {
 
     /// Sends SIGKILL and waits for the end.
     pub fn kill(&mut self, id: i32) {
-        self.member(id).is_running = false;
+        self.member(id).go_down();
         self.member(id).node.kill();
     }
 
     /// Sends SIGTERM and waits for the end.
     pub fn terminate(&mut self, id: i32) -> ExitStatus {
-        self.member(id).is_running = false;
-        self.member(id).node.terminate()
+        // It needs its links until it has handed over.
+        let status = self.member(id).node.terminate();
+        self.member(id).go_down();
+        status
     }
 
     /// Sends SIGSTOP.

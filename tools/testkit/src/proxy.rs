@@ -5,10 +5,13 @@ use std::io::{Read, Write};
 use std::net::{Shutdown, TcpListener, TcpStream};
 use std::sync::Arc;
 use std::thread::{self, JoinHandle};
+use std::time::Duration;
 
 use parking_lot::{Condvar, Mutex};
 
 use crate::Port;
+
+const POLL_PAUSE: Duration = Duration::from_millis(10);
 
 /// Forwards connections to a target, until it is told to misbehave.
 pub struct Proxy {
@@ -48,14 +51,39 @@ enum Direction {
 impl Proxy {
     /// Starts to forward to `target`, a `HOST:PORT`.
     pub fn start(target: &str) -> Proxy {
-        let port = Port::reserve();
-        let address = port.address();
-        // A child that is being spawned may still hold the socket with which the port was tried.
-        let listener = crate::wait_until("the proxy's port", || TcpListener::bind(&address).ok());
-        let link = Arc::new(Link::default());
-        link.state.lock().target = target.to_owned();
-        let accepting = Arc::clone(&link);
-        Proxy { port, link, acceptor: Some(thread::spawn(move || accepting.accept(&listener))) }
+        let mut proxy = Proxy { port: Port::reserve(), link: Arc::default(), acceptor: None };
+        proxy.link.state.lock().target = target.to_owned();
+        let (link, listener) = (Arc::clone(&proxy.link), listen(&proxy.address()));
+        proxy.acceptor = Some(thread::spawn(move || link.accept(&listener)));
+        proxy
+    }
+
+    /// Refuses new connections, as the port of a dead process does. Some clients give up on one that is accepted
+    /// and then closed.
+    pub fn stop_listening(&mut self) {
+        let Some(acceptor) = self.acceptor.take() else { return };
+        self.link.change(|state| state.ended = true);
+        // One last connection wakes the acceptor.
+        while !acceptor.is_finished() {
+            let _ = TcpStream::connect(self.address());
+            thread::sleep(POLL_PAUSE);
+        }
+    }
+
+    /// Ends [`Proxy::stop_listening`] as soon as the target listens.
+    pub fn listen_with_target(&mut self) {
+        self.stop_listening();
+        self.link.change(|state| state.ended = false);
+        let (link, address) = (Arc::clone(&self.link), self.address());
+        self.acceptor = Some(thread::spawn(move || {
+            while !link.state.lock().ended {
+                let target = link.state.lock().target.clone();
+                if TcpStream::connect(target).is_ok() {
+                    return link.accept(&listen(&address));
+                }
+                thread::sleep(POLL_PAUSE);
+            }
+        }));
     }
 
     /// The `HOST:PORT` that clients connect to.
@@ -113,15 +141,14 @@ impl Proxy {
 
 impl Drop for Proxy {
     fn drop(&mut self) {
-        self.link.change(|state| {
-            state.ended = true;
-            state.close_all();
-        });
-        // One last connection wakes the acceptor.
-        if let (Ok(_), Some(acceptor)) = (TcpStream::connect(self.address()), self.acceptor.take()) {
-            let _ = acceptor.join();
-        }
+        self.stop_listening();
+        self.link.change(State::close_all);
     }
+}
+
+fn listen(address: &str) -> TcpListener {
+    // A child that is being spawned may still hold the socket that was last on the port.
+    crate::wait_until("the proxy's port", || TcpListener::bind(address).ok())
 }
 
 impl State {

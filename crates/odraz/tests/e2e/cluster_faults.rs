@@ -37,12 +37,9 @@ fn survive(assignment: &[&[i32]], kinds: &[ClientKind], faults: &[(Fault, Victim
     let reader = reader_near(&cluster, 2, TOPIC, partitions);
     for &(fault, victim) in faults {
         let id = victim.find(&cluster, TOPIC);
-        let struck = Instant::now();
         fault.strike(&mut cluster, id);
         wait_until_dropped(&cluster, TOPIC, id);
-        let dropped_after = struck.elapsed();
         wait_for_writes(&traffic);
-        eprintln!("{victim:?}: out of the ISR after {dropped_after:?}, writes after {:?}", struck.elapsed());
         fault.end(&mut cluster, id);
         cluster.wait_for_full_isr(TOPIC);
     }

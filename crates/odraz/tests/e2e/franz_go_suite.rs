@@ -28,8 +28,12 @@ const SKIPPED: &[(&str, Reason)] = &[
     ("TestSCRAMAuthBadCredentials", NO_SASL),
 ];
 
+/// It subscribes to two topics and to `__consumer_offsets`, stops polling once any two have given records, and
+/// then requires that those were its own. With several brokers, the order of their replies decides, so
+/// it fails now and then on three brokers of Kafka too.
+const RACES_ON_SEVERAL_BROKERS: &str = "Test848RegexBrokerResolves";
+
 pub const QUICK: &[&str] = &[
-    "Test848RegexBrokerResolves",
     "TestAddRemovePartitions",
     "TestClient_ProduceLargeMessages",
     "TestConsumeRegex",
@@ -71,7 +75,9 @@ pub fn assert_suite_passes(
     let suite = FranzGoSuite::prepare();
     let known = suite.tests();
     assert_reasons_hold(bootstrap, &known);
-    let tests: Vec<&str> = known.iter().map(String::as_str).filter(|test| chosen(test)).collect();
+    let is_sound = |test: &str| replication_factor == 1 || test != RACES_ON_SEVERAL_BROKERS;
+    let tests: Vec<&str> =
+        known.iter().map(String::as_str).filter(|test| chosen(test) && is_sound(test)).collect();
     let run = suite.run(&tests, bootstrap, replication_factor, RECORDS);
     println!("{}", run.report);
 

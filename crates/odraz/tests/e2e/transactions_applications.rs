@@ -107,7 +107,6 @@ fn put_connector(address: &str) -> std::io::Result<bool> {
 }
 
 #[test]
-#[ignore = "full matrix"]
 fn distributed_connect_goes_on_exactly_once_after_it_and_the_node_restart() -> Outcome {
     let (mut node, rest, dir) = (node_with("numbers", 1), Port::reserve(), temp_dir("connect"));
     let (bootstrap, file) = (node.bootstrap(), dir.path().join("worker.properties"));

@@ -22,36 +22,39 @@ fn copy_while_killing(victims: &[i32], options: &[&str]) -> Outcome {
     let (bootstrap, dir) = (cluster.bootstrap(), temp_dir("copier"));
     let start = || {
         let mut command = java_application("org.apache.kafka.tools.TransactionalMessageCopier");
+        // It asks for its position before it fences its killed self, so it waits that transaction's timeout out.
         let line = "--input-topic in --input-partition 0 --output-topic out --consumer-group copier \
-                    --transactional-id copier --transaction-size 20 --enable-random-aborts --broker-list";
+                    --transactional-id copier --transaction-size 20 --transaction-timeout 12000 \
+                    --enable-random-aborts --broker-list";
         command.args(line.split(' ')).arg(&bootstrap).args(options);
         Process::spawn(&mut command, &dir.path().join("copier.log"))
     };
     let (feeder, admin) = (java().producer(&bootstrap, &[]), java().admin(&bootstrap, &[]));
     let position = || committed(&admin, "copier", "in").unwrap_or(0);
+    // It gives up on some errors that a supervisor would restart it for.
+    let supervised_position = |copier: &mut Process| {
+        if copier.exit_status().is_some() {
+            *copier = start();
+        }
+        position()
+    };
     let mut count = 0;
     for &victim in victims {
         feeder.send("in", &Record::generate(0, count..count + 600, 100))?;
         count += 600;
         let (before, mut copier) = (position(), start());
-        wait_until("a commit", || (position() > before).then_some(()));
+        wait_until("a commit", || (supervised_position(&mut copier) > before).then_some(()));
         cluster.kill(victim);
         let before = position();
         wait_until("a commit without the node", || {
-            (position() > before || before == count as i64).then_some(())
+            (supervised_position(&mut copier) > before || before == count as i64).then_some(())
         });
         copier.kill();
         cluster.restart(victim);
         cluster.wait_for_full_isr("out");
     }
     let mut copier = start();
-    assert_becomes(count as i64, || {
-        // It gives up on some errors that a supervisor would restart it for.
-        if copier.exit_status().is_some() {
-            copier = start();
-        }
-        position()
-    });
+    assert_becomes(count as i64, || supervised_position(&mut copier));
     let input = settled_values(&bootstrap, "in", 1);
     assert_eq!(input.len(), count);
     assert!(settled_values(&bootstrap, "out", 1) == input, "the output is not the input");

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread::{self, JoinHandle};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
@@ -63,6 +63,8 @@ pub struct TrafficReport {
     pub acknowledged: Vec<Acknowledged>,
     /// Values that may or may not be in the log.
     pub failed: Vec<(String, ClientError)>,
+    /// For the outcomes of one round of records.
+    pub longest_wait: Duration,
 }
 
 impl Traffic {
@@ -78,9 +80,11 @@ impl Traffic {
                 .iter()
                 .map(|(partition, value)| Record::new(&**value).key(&**value).partition(*partition))
                 .collect();
+            let sent = Instant::now();
             let outcomes =
                 producer.send_each(&topic, &records).unwrap_or_else(|error| vec![Err(error); round.len()]);
             let mut report = report.lock();
+            report.longest_wait = report.longest_wait.max(sent.elapsed());
             for ((partition, value), outcome) in round.into_iter().zip(outcomes) {
                 match outcome {
                     Ok(offset) => report.acknowledged.push(Acknowledged { partition, offset, value }),
@@ -88,6 +92,10 @@ impl Traffic {
                 }
             }
         }))
+    }
+
+    pub fn forget_waits(&self) {
+        self.0.state.lock().longest_wait = Duration::ZERO;
     }
 
     pub fn acknowledged_count(&self) -> usize {
