@@ -20,11 +20,12 @@ pub struct Cluster {
     connector: Connector,
     brokers: Mutex<BTreeMap<i32, Address>>,
     idle: Mutex<BTreeMap<Address, Vec<Connection>>>,
+    preferred: Mutex<Option<Address>>,
 }
 
 impl Cluster {
     pub fn new(connector: Connector) -> Self {
-        Self { connector, brokers: Mutex::default(), idle: Mutex::default() }
+        Self { connector, brokers: Mutex::default(), idle: Mutex::default(), preferred: Mutex::default() }
     }
 
     pub fn connector(&self) -> &Connector {
@@ -36,15 +37,21 @@ impl Cluster {
         self.brokers.lock().clone()
     }
 
+    /// Makes this broker the first choice of [`Self::call_any`].
+    pub fn prefer(&self, id: i32) {
+        let address = self.brokers.lock().get(&id).cloned();
+        *self.preferred.lock() = address;
+    }
+
+    /// What one broker knows of these topics.
+    pub async fn metadata_at(&self, id: i32, topics: Vec<String>) -> Result<MetadataResponse, ClientError> {
+        let request = metadata_request(Some(topics));
+        self.call_broker(id, |_| request.clone()).await
+    }
+
     /// Asks for the named topics, or for all. It never creates one.
     pub async fn metadata(&self, topics: Option<Vec<String>>) -> Result<MetadataResponse, ClientError> {
-        let by_name = |name| MetadataRequestTopic { name: Some(name), ..Default::default() };
-        let request = MetadataRequest {
-            topics: topics.map(|names| names.into_iter().map(by_name).collect()),
-            allow_auto_topic_creation: false,
-            ..Default::default()
-        };
-        let response = self.call_any(&request).await?;
+        let response = self.call_any(&metadata_request(topics)).await?;
         let brokers = response.brokers.iter().filter_map(|broker| {
             Some((broker.node_id, Address { host: broker.host.clone(), port: broker.port.try_into().ok()? }))
         });
@@ -57,14 +64,19 @@ impl Cluster {
     /// Calls whichever broker answers: one already connected, a bootstrap address, or one learnt since.
     /// The request must be safe to repeat.
     pub async fn call_any<R: Request>(&self, request: &R) -> Result<R::Response, ClientError> {
-        let idle = self.idle.lock().values_mut().find_map(Vec::pop);
+        let preferred = self.preferred.lock().clone();
+        let idle = (self.idle.lock().iter_mut())
+            .filter(|(address, _)| preferred.as_ref().is_none_or(|preferred| preferred == *address))
+            .find_map(|(_, pool)| pool.pop());
         if let Some(connection) = idle {
             match self.call_on::<R, _>(connection, |_| request).await {
                 Err(ClientError::Lost { .. }) => {}
                 result => return result,
             }
         }
-        self.call_on::<R, _>(self.connect_any().await?, |_| request).await
+        let connection = self.connect_any().await?;
+        *self.preferred.lock() = Some(connection.address().clone());
+        self.call_on::<R, _>(connection, |_| request).await
     }
 
     /// Calls one broker. `build` gets the negotiated version, and its request must be safe to repeat.
@@ -103,10 +115,20 @@ impl Cluster {
         let learnt: Vec<Address> =
             self.brokers().into_values().filter(|known| !addresses.contains(known)).collect();
         addresses.extend(learnt);
+        let preferred = &self
+            .preferred
+            .lock()
+            .clone()
+            .filter(|preferred| addresses.iter().skip(1).any(|address| address == preferred));
         let mut attempts: FuturesUnordered<_> = (0u32..)
             .zip(&addresses)
             .map(|(rank, address)| async move {
-                tokio::time::sleep(HEAD_START * rank.min(8)).await;
+                let turn = if preferred.as_ref() == Some(address) {
+                    0
+                } else {
+                    rank + u32::from(preferred.is_some())
+                };
+                tokio::time::sleep(HEAD_START * turn.min(8)).await;
                 self.connector.connect(address).await.map_err(|error| (rank, error))
             })
             .collect();
@@ -139,5 +161,14 @@ impl Cluster {
             Err(_) => pool.clear(),
         }
         result
+    }
+}
+
+fn metadata_request(topics: Option<Vec<String>>) -> MetadataRequest {
+    let by_name = |name| MetadataRequestTopic { name: Some(name), ..Default::default() };
+    MetadataRequest {
+        topics: topics.map(|names| names.into_iter().map(by_name).collect()),
+        allow_auto_topic_creation: false,
+        ..Default::default()
     }
 }

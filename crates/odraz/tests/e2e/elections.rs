@@ -94,6 +94,29 @@ fn unclean_election_fails_the_copy_with_its_records_intact(release: Release) -> 
 }
 
 #[test]
+fn broker_that_was_replaced_unawares_neither_stalls_nor_fails_the_copy() -> Outcome {
+    let (kafka, topic) =
+        (KafkaCluster::builder(Release::V4_4).brokers(2).behind_controller_proxy().start(), "orders");
+    kafka.admin().create_topic(&NewTopic::assigned(topic, &[&[1, 2]]))?;
+    kafka.admin().wait_for_leaders(topic, 1);
+    produce(&kafka, topic, 0, 0..10);
+    let (stale, fresh) = (kafka.broker_address(1), kafka.broker_address(2));
+    let mut standby = Standby::with_copy(&stale, topic, &[]);
+
+    kafka.isolate(1);
+    assert_becomes(1, || leader_epoch(&fresh, topic).unwrap());
+    for end in [20, 30] {
+        java().producer(&fresh, &[]).send(topic, &Record::generate(0, end - 10..end, 100))?;
+        standby.assert_bounds_become(topic, 0..end as i64);
+        // It starts from the stale broker again, whose log is now shorter than the copy.
+        standby.restart();
+    }
+    assert_eq!(leader_epoch(&stale, topic)?, 0);
+    assert_same_topic(&fresh, &standby.bootstrap(), topic, 1);
+    Ok(())
+}
+
+#[test]
 fn epochs_stay_ahead_of_the_sources_and_cause_no_rewind() -> Outcome {
     let turn = three_brokers(Release::V4_4);
     let kafka = turn.as_ref().unwrap();

@@ -18,7 +18,7 @@ use crate::copy::explain;
 use crate::node::Node;
 use crate::replicas::{Replica, View};
 
-const REFRESH_INTERVAL: Duration = Duration::from_secs(5);
+pub(super) const REFRESH_INTERVAL: Duration = Duration::from_secs(5);
 /// One broker's metadata can lag. A topic counts as deleted once it has been missing for this long.
 const DELETION_PATIENCE: Duration = Duration::from_secs(3);
 const MAX_HURRIED_PAUSE_MS: u64 = 1000;

@@ -12,6 +12,7 @@ mod group_sync;
 mod leaders;
 mod lifecycle;
 mod repair;
+mod second_opinion;
 mod source;
 mod source_ends;
 mod source_groups;

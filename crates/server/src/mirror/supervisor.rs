@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::config_sync::ConfigSync;
 use super::group_sync::{ConsumerGroupSync, ShareGroupSync};
 use super::topic_sync::TopicSync;
-use super::{Source, dispatch, leaders, repair, sync};
+use super::{Source, dispatch, leaders, repair, second_opinion, sync};
 use crate::node::{Node, TaskGuard};
 
 pub async fn supervise(node: Arc<Node>) {
@@ -38,6 +38,7 @@ fn spawn_tasks(node: &Arc<Node>, source: &Arc<Source>) -> Vec<TaskGuard> {
     let tasks = &node.tasks;
     vec![
         tasks.spawn_vital("source leader", leaders::track(node.clone(), source.clone())),
+        tasks.spawn_vital("second opinion", second_opinion::run(source.clone())),
         tasks.spawn_vital("fetch dispatch", dispatch::run(node.clone(), source.clone())),
         tasks.spawn_vital("repair", repair::run(node.clone(), source.clone())),
         tasks.spawn_vital("topic sync", sync::run(node.clone(), source.clone(), TopicSync)),

@@ -41,6 +41,7 @@ pub struct KafkaBuilder {
     brokers: i32,
     jvm: Jvm,
     behind_proxies: bool,
+    behind_controller_proxy: bool,
     properties: BTreeMap<String, String>,
 }
 
@@ -71,6 +72,12 @@ impl KafkaBuilder {
         self
     }
 
+    /// Leads the brokers to their controller through a [`Proxy`], which [`KafkaCluster::isolate`] needs.
+    pub fn behind_controller_proxy(mut self) -> Self {
+        self.behind_controller_proxy = true;
+        self
+    }
+
     /// Returns when every broker serves and knows the others.
     pub fn start(self) -> KafkaCluster {
         let (controller, controller_id, broker_role) = match (self.release.uses_zookeeper(), self.brokers) {
@@ -78,11 +85,13 @@ impl KafkaBuilder {
             (false, 1) => (None, 1, Role::BrokerAndController),
             (false, _) => (Some(Role::Controller), SEPARATE_CONTROLLER_ID, Role::Broker),
         };
+        let controller_port = Port::reserve();
         let plan = Plan {
+            controller_proxy: self.behind_controller_proxy.then(|| Proxy::start(&controller_port.address())),
             options: self,
             cluster_id: random_cluster_id(),
             controller_id,
-            controller_port: Port::reserve(),
+            controller_port,
         };
         let mut cluster = KafkaCluster {
             admin: OnceLock::new(),
@@ -129,6 +138,7 @@ impl KafkaCluster {
             brokers: 1,
             jvm: Jvm::FastStart,
             behind_proxies: false,
+            behind_controller_proxy: false,
             properties: BTreeMap::new(),
         }
     }
@@ -203,6 +213,12 @@ impl KafkaCluster {
         let name = unique_name(prefix);
         self.create_topic(&name, partitions, configs);
         name
+    }
+
+    /// Cuts a broker off from the controller. It goes on serving by the metadata that it has.
+    pub fn isolate(&self, id: i32) {
+        let proxy = self.plan.controller_proxy.as_ref().expect("the controller is not behind a proxy");
+        proxy.hold_callers([id.to_string(), format!("raft-client-{id}")].into());
     }
 
     /// Sends SIGKILL to a broker and waits for its end.

@@ -26,6 +26,7 @@ pub(super) struct Plan {
     pub controller_id: i32,
     /// Where the controller, or ZooKeeper, listens.
     pub controller_port: Port,
+    pub controller_proxy: Option<Proxy>,
 }
 
 pub(super) struct Node {
@@ -144,8 +145,11 @@ impl Node {
         set("listeners", &listeners.join(","));
         if self.role.is_broker() {
             set("advertised.listeners", &advertised.join(","));
+        } else if let Some(proxy) = &plan.controller_proxy {
+            set("advertised.listeners", &format!("CONTROLLER://{}", proxy.address()));
         }
-        let controller = plan.controller_port.address();
+        let controller =
+            plan.controller_proxy.as_ref().map_or_else(|| plan.controller_port.address(), Proxy::address);
         if options.release.uses_zookeeper() {
             set("broker.id", &self.id.to_string());
             set("zookeeper.connect", &controller);
