@@ -104,6 +104,35 @@ fn the_quorums_leader_gives_up_its_vote_and_stays_a_broker() -> Outcome {
 }
 
 #[test]
+#[ignore = "full matrix"]
+fn kafkas_quorum_tool_removes_a_voter_and_adds_it_again() -> Outcome {
+    let cluster = OdrazCluster::start(ODRAZ, 3, &[]);
+    let tool = |arguments: &str| run_tool(cluster.node(1), "MetadataQuorumCommand", arguments).success();
+    let members = tool("describe --replication");
+    let row = members.lines().find(|line| line.starts_with('3')).ok_or("node 3 is not listed")?;
+    let directory_id = row.split_whitespace().nth(1).ok_or("no directory ID")?;
+    tool(&format!("remove-controller --controller-id 3 --controller-directory-id={directory_id}"));
+    assert_voters_become(cluster.node(1), &[1, 2]);
+
+    // The tool reads the voter's identity from files in Kafka's layout.
+    let dir = temp_dir("voter");
+    fs::write(
+        dir.path().join("meta.properties"),
+        format!("version=1\nnode.id=3\ncluster.id=unread\ndirectory.id={directory_id}\n"),
+    )?;
+    let (config, address) = (dir.path().join("server.properties"), cluster.voter_address(3));
+    let settings = format!(
+        "node.id=3\nprocess.roles=controller\nlog.dirs={}\nlisteners=CONTROLLER://{address}\n\
+         controller.listener.names=CONTROLLER\n",
+        dir.path().display()
+    );
+    fs::write(&config, settings)?;
+    tool(&format!("--command-config {} add-controller", config.display()));
+    assert_voters_become(cluster.node(1), &[1, 2, 3]);
+    Ok(())
+}
+
+#[test]
 fn a_wiped_founder_waits_for_its_cluster_and_never_founds_another() -> Outcome {
     let mut cluster = OdrazCluster::start(ODRAZ, 3, &[]);
     fill_topic(&cluster.bootstrap(), &[1, 2, 3])?;
