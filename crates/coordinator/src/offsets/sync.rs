@@ -70,7 +70,8 @@ impl Offsets {
             let Some(topic) = topic.filter(|topic| topic.partition(partition).is_some()) else { continue };
             let old = self.get(&name, partition).cloned().unwrap_or_else(|| OffsetValue::blank(topic, turn));
             // A share group with no start at the source has finished nothing there, and `latest` here would skip.
-            let begins_at_zero = self.is_of_share_group && old.offset < 0 && old.source.is_none();
+            let begins_at_zero =
+                self.is_of_share_group && (old.offset < 0 || old.synced) && old.source.is_none();
             let source = SourceValue { offset: offset.max(0), leader_epoch, metadata };
             if (offset < 0 && !begins_at_zero) || old.source.as_ref() == Some(&source) {
                 continue;

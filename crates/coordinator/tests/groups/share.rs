@@ -151,3 +151,14 @@ fn a_bare_start_here_yields_to_the_source_whichever_comes_first() {
         assert_eq!(story.start(), 50);
     }
 }
+
+#[test]
+fn a_bare_start_here_yields_to_a_source_that_has_finished_nothing() {
+    let mut story = Story::new(&[]);
+    story.share_beat("a", 0).unwrap();
+    let token = story.claim(0).unwrap();
+    assert!(story.advance((token, 1), 100));
+    story.sync_start(-1);
+    story.share_beat("a", -1).unwrap();
+    assert_eq!(story.start(), 0);
+}

@@ -50,7 +50,7 @@ pub(super) struct Fetcher {
     pub node: Arc<Node>,
     pub origin: Origin,
     pub tuning: Tuning,
-    pub broker: i32,
+    broker: i32,
     updates: watch::Receiver<Assignments>,
     pub assignments: Assignments,
     /// The local ID of each assigned topic, by the name or the ID that replies use.

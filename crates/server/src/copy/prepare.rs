@@ -47,23 +47,9 @@ impl Fetcher {
     }
 
     fn diverge(&mut self, source: &Source, id: PartitionId, divergence: &Divergence) {
-        let Some(Assignment { replica, remote, remote_epoch, .. }) = self.assignments.get(&id) else {
-            return;
-        };
-        let known_epoch = replica.role().partition.progress.as_ref().map_or(-1, |known| known.source_epoch.0);
-        let known_epoch = known_epoch.max(replica.reader.latest_epoch().unwrap_or(-1));
-        // Without a topic ID, an epoch that has gone back is the only sign of a recreated topic.
-        let setback = if !remote.topic_id.is_zero() && (0..known_epoch).contains(remote_epoch) {
-            source.refresh_leaders();
-            Setback::Trouble(format!(
-                "source broker {} leads in epoch {remote_epoch}, and the copy has seen epoch {known_epoch}. It is \
-                 cut off from its cluster, or the source was restored from an older state. The copy is kept as it is",
-                self.broker
-            ))
-        } else {
-            Setback::diverged(divergence, &source.name, &remote.topic)
-        };
-        self.set_back(id, setback);
+        if let Some(assignment) = self.assignments.get(&id) {
+            self.set_back(id, Setback::diverged(divergence, &source.name, &assignment.remote.topic));
+        }
     }
 
     async fn place_at_source(
