@@ -111,6 +111,10 @@ impl TransactionShard {
         Ok(())
     }
 
+    pub fn is_ongoing(&self, id: &str) -> bool {
+        self.transactions.get(id).is_some_and(|known| known.state == State::Ongoing)
+    }
+
     /// Decides the transaction, and returns who the producer is from now on. With `raises_epoch` (KIP-890) each
     /// transaction has an epoch of its own, and `spare_id` takes over after the last.
     pub fn end(

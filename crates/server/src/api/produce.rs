@@ -47,6 +47,8 @@ struct Written {
 }
 
 pub async fn handle(call: &Call<'_>, request: ProduceRequest) -> Answer<ProduceResponse> {
+    // Producers drop what a mirror refuses, so this node must not have missed its failover.
+    let may_refuse = !names_mirror_topic(call, &request) || call.node.catch_up().await;
     let (node, view, version) = (call.node.clone(), call.node.view(), call.version);
     let ProduceRequest { acks, timeout_ms, topic_data, transactional_id } = request;
     let (mut response, mut jobs) = (ProduceResponse::default(), Vec::new());
@@ -59,6 +61,9 @@ pub async fn handle(call: &Call<'_>, request: ProduceRequest) -> Answer<ProduceR
             let named = check_transaction_is_named(transactional_id.as_deref(), &bytes);
             match named.and_then(|()| destination(call, &view, topic, index, acks, &bytes)) {
                 Ok(replica) => jobs.push((replica.lane, (replica.clone(), bytes))),
+                Err(error) if error.code == ErrorCode::POLICY_VIOLATION && !may_refuse => {
+                    refuse(&mut reply, ErrorCode::NOT_LEADER_OR_FOLLOWER.because(error.message).into());
+                }
                 Err(error) => {
                     refuse(&mut reply, error.into());
                     point_to_leader(call, &view, topic, &mut reply, &mut response.node_endpoints);
@@ -114,6 +119,13 @@ pub async fn handle(call: &Call<'_>, request: ProduceRequest) -> Answer<ProduceR
             _ => response.into(),
         }
     }))
+}
+
+fn names_mirror_topic(call: &Call<'_>, request: &ProduceRequest) -> bool {
+    let (view, by_id) = (call.node.view(), call.version >= FIRST_VERSION_WITH_IDS);
+    let topics =
+        request.topic_data.iter().map(|data| view.topic(TopicRef::new(by_id, &data.name, data.topic_id)));
+    topics.flatten().any(|topic| topic.active_link().is_some())
 }
 
 /// A producer that is told that its sequence is wrong starts a new epoch, and may then double a batch. Only a

@@ -53,6 +53,11 @@ pub async fn clear(node: &Arc<Node>, claim: Claim<'_>, replicas: &[&Arc<Replica>
 }
 
 async fn ask_coordinator(node: &Arc<Node>, request: JoinTransaction) -> Result<i32, ErrorCode> {
+    if node.transactions.partition_of(&node.view().image, &request.transactional_id).is_none()
+        && !node.catch_up().await
+    {
+        return Err(ErrorCode::COORDINATOR_NOT_AVAILABLE);
+    }
     let image = &node.view().image;
     // Without the topic, no producer can have been given a transactional ID.
     let leader = node

@@ -77,7 +77,8 @@ pub async fn ask<T: Send + 'static>(
         Err(
             ErrorCode::PRODUCER_FENCED
             | ErrorCode::INVALID_PRODUCER_ID_MAPPING
-            | ErrorCode::INVALID_TXN_STATE,
+            | ErrorCode::INVALID_TXN_STATE
+            | ErrorCode::TRANSACTION_ABORTABLE,
         ) => {
             if node.catch_up().await {
                 attempt().await

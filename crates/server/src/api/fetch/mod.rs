@@ -73,10 +73,11 @@ pub async fn handle(call: &Call<'_>, mut request: FetchRequest) -> Answer<FetchR
             }
             findings[slot].1 = finding;
         }
-        // A consumer that names no epoch may be ahead of a leader that was replaced, and must not reset for that.
+        // A consumer may be ahead of a leader that was replaced, and must not reset for that.
         let is_doubtful = |(position, finding): &(usize, Finding)| {
             matches!(finding, Finding::Error(ErrorCode::OFFSET_OUT_OF_RANGE))
-                && session.entry(*position).wanted.current_leader_epoch < 0
+                && asker.follower.is_none()
+                && session.entry(*position).is_past_log_start()
         };
         if !is_current && findings.iter().any(is_doubtful) {
             is_current = node.catch_up().await;

@@ -163,6 +163,10 @@ impl Entry {
         TopicRef::new(self.by_id, &self.topic, self.topic_id)
     }
 
+    pub fn is_past_log_start(&self) -> bool {
+        self.replica.as_ref().is_some_and(|replica| self.wanted.fetch_offset > replica.reader.offsets().start)
+    }
+
     pub fn is_news(&self, finding: &Finding) -> bool {
         matches!(finding, Finding::Idle(offsets) if self.told != Some(told(*offsets)))
     }

@@ -129,6 +129,13 @@ pub async fn end(call: &Call<'_>, request: EndTxnRequest) -> EndTxnResponse {
         } else {
             -1
         };
+        // Without an epoch for each transaction, a replaced coordinator would take this for a repeat of the last end.
+        let is_sure = raises_epoch
+            || ask(call.node, id, |shard, id, _| Ok(shard.is_ongoing(id))).await?
+            || call.node.catch_up().await;
+        if !is_sure {
+            return Err(ErrorCode::COORDINATOR_NOT_AVAILABLE);
+        }
         let next = ask(call.node, id, move |shard, id, turn| {
             shard.end(id, producer, commits, raises_epoch, spare_id, turn)
         })
