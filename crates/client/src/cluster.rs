@@ -43,6 +43,12 @@ impl Cluster {
         *self.preferred.lock() = address;
     }
 
+    /// The broker that [`Self::call_any`] turns to, if it was reached at the address that it advertises.
+    pub fn informant(&self) -> Option<i32> {
+        let preferred = self.preferred.lock().clone()?;
+        self.brokers.lock().iter().find(|(_, address)| **address == preferred).map(|(id, _)| *id)
+    }
+
     /// What one broker knows of these topics.
     pub async fn metadata_at(&self, id: i32, topics: Vec<String>) -> Result<MetadataResponse, ClientError> {
         let request = metadata_request(Some(topics));

@@ -107,10 +107,14 @@ fn broker_that_was_replaced_unawares_neither_stalls_nor_fails_the_copy() -> Outc
     assert_becomes(1, || leader_epoch(&fresh, topic).unwrap());
     for end in [20, 30] {
         java().producer(&fresh, &[]).send(topic, &Record::generate(0, end - 10..end, 100))?;
-        standby.assert_bounds_become(topic, 0..end as i64);
+        standby.catch_up(topic);
+        assert_eq!(bounds(&standby.bootstrap(), topic), Some(0..end as i64));
         // It starts from the stale broker again, whose log is now shorter than the copy.
         standby.restart();
     }
+    // Without the nudge of a `wait`.
+    java().producer(&fresh, &[]).send(topic, &Record::generate(0, 30..40, 100))?;
+    standby.assert_bounds_become(topic, 0..40);
     assert_eq!(leader_epoch(&stale, topic)?, 0);
     assert_same_topic(&fresh, &standby.bootstrap(), topic, 1);
     Ok(())

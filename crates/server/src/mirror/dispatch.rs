@@ -50,6 +50,9 @@ fn assign(
     if !is_same_topic(link.source_topic_id, found.id) {
         return Err(Some("the source's topic has another ID".to_owned()));
     }
+    if found.is_older_than(replica) && !found.is_confirmed {
+        return Err(Some("the source's leader is older than the copy's last record".to_owned()));
+    }
     let (broker, epoch) = match found.partitions.get(&replica.id.index) {
         Some(&(broker, epoch)) if broker >= 0 => (broker, epoch),
         Some(_) => return Err(Some(explain(ErrorCode::LEADER_NOT_AVAILABLE, topic.name(), "READ"))),

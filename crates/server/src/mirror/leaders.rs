@@ -13,14 +13,17 @@ use odraz_wire::{ErrorCode, Uuid};
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 use super::failover::last_sighting;
+use super::second_opinion::{self, Opinion};
 use super::{Source, wrong_cluster};
 use crate::copy::explain;
 use crate::node::Node;
 use crate::replicas::{Replica, View};
 
-pub(super) const REFRESH_INTERVAL: Duration = Duration::from_secs(5);
+const REFRESH_INTERVAL: Duration = Duration::from_secs(5);
 /// One broker's metadata can lag. A topic counts as deleted once it has been missing for this long.
 const DELETION_PATIENCE: Duration = Duration::from_secs(3);
+/// How long an answer that could fail a partition waits for another broker to confirm it.
+const CONFIRMATION_PATIENCE: Duration = Duration::from_secs(30);
 const MAX_HURRIED_PAUSE_MS: u64 = 1000;
 
 #[derive(Debug, Default)]
@@ -34,6 +37,24 @@ pub(super) struct Leaders {
 pub(super) struct SourceTopicLeaders {
     pub id: Uuid,
     pub partitions: BTreeMap<i32, (i32, SourceEpoch)>,
+    /// It does not rest on the word of one broker.
+    pub is_confirmed: bool,
+}
+
+impl SourceTopicLeaders {
+    /// Whether the copy has records of a later leader. This one would seem to have diverged.
+    pub fn is_older_than(&self, replica: &Replica) -> bool {
+        let listed =
+            self.partitions.get(&replica.id.index).map(|(_, epoch)| epoch.0).filter(|epoch| *epoch >= 0);
+        listed.is_some() && listed < replica.reader.latest_epoch()
+    }
+}
+
+/// Since when things have looked wrong.
+#[derive(Default)]
+struct Doubts {
+    missing_since: BTreeMap<String, Instant>,
+    unconfirmed_since: Option<Instant>,
 }
 
 pub fn recreated_topic(topic: &str, new_id: Uuid) -> String {
@@ -57,7 +78,7 @@ pub(super) fn copying<'a>(
 
 pub(super) async fn track(node: Arc<Node>, source: Arc<Source>) {
     let mut views = node.views.subscribe();
-    let mut missing_since = BTreeMap::<String, Instant>::new();
+    let mut doubts = Doubts::default();
     let mut hurried_rounds = 0;
     let wanted =
         |view: &View| copying(view, &source.name).map(|(_, replica)| replica.id).collect::<BTreeSet<_>>();
@@ -65,8 +86,8 @@ pub(super) async fn track(node: Arc<Node>, source: Arc<Source>) {
         let view = views.borrow_and_update().clone();
         let asked = wanted(&view);
         let next_refresh = Instant::now() + REFRESH_INTERVAL;
-        refresh(&node, &source, &view, &mut missing_since).await;
-        let is_unsettled = source.leaders.borrow().problem.is_some() || !missing_since.is_empty();
+        refresh(&node, &source, &view, &mut doubts).await;
+        let is_unsettled = source.leaders.borrow().problem.is_some() || !doubts.missing_since.is_empty();
         let hurried = tokio::select! {
             biased;
             _ = views.wait_for(|view| !wanted(view).is_subset(&asked)) => false,
@@ -88,10 +109,10 @@ pub(super) async fn track(node: Arc<Node>, source: Arc<Source>) {
     }
 }
 
-async fn refresh(node: &Node, source: &Source, view: &View, missing_since: &mut BTreeMap<String, Instant>) {
+async fn refresh(node: &Node, source: &Source, view: &View, doubts: &mut Doubts) {
     let names: BTreeSet<String> =
         copying(view, &source.name).map(|(topic, _)| topic.name().to_owned()).collect();
-    missing_since.retain(|name, _| names.contains(name));
+    doubts.missing_since.retain(|name, _| names.contains(name));
     if names.is_empty() {
         source.leaders.send_replace(Arc::default());
         return;
@@ -104,7 +125,10 @@ async fn refresh(node: &Node, source: &Source, view: &View, missing_since: &mut 
             Ok(Ok(response)) if response.brokers.is_empty() => {
                 (stale(source, "the source lists no brokers yet".to_owned()), Vec::new())
             }
-            Ok(Ok(response)) => judge(source, view, &response, missing_since),
+            Ok(Ok(response)) => match confirm(source, view, &response, doubts).await {
+                Ok(is_confirmed) => judge(source, view, &response, is_confirmed, &mut doubts.missing_since),
+                Err(problem) => (stale(source, problem.to_owned()), Vec::new()),
+            },
             Ok(Err(error)) => (stale(source, error.to_string()), fail_if_wrong_cluster(source, view, &error)),
             Err(_) => (
                 stale(source, format!("the source did not answer within {} s", patience.as_secs())),
@@ -123,6 +147,40 @@ async fn refresh(node: &Node, source: &Source, view: &View, missing_since: &mut 
     source.leaders.send_replace(Arc::new(leaders));
 }
 
+/// Asks the other brokers about an answer that could fail a partition. Says whether it was such an answer.
+async fn confirm(
+    source: &Source,
+    view: &View,
+    response: &MetadataResponse,
+    doubts: &mut Doubts,
+) -> Result<bool, &'static str> {
+    let listed: BTreeMap<&str, _> = (response.topics.iter())
+        .filter_map(|topic| topic.name.as_deref().map(|name| (name, topic_leaders(name, topic, false))))
+        .collect();
+    let is_alarming = copying(view, &source.name).any(|(topic, replica)| match listed.get(topic.name()) {
+        Some(Ok(found)) => {
+            found.is_older_than(replica)
+                || topic
+                    .record
+                    .link
+                    .as_ref()
+                    .is_some_and(|link| !is_same_topic(link.source_topic_id, found.id))
+        }
+        _ => true,
+    });
+    let since = doubts.unconfirmed_since.take().unwrap_or_else(Instant::now);
+    if !is_alarming {
+        return Ok(false);
+    }
+    let problem = match second_opinion::on(source, response).await {
+        Opinion::Agrees => return Ok(true),
+        Opinion::Overrules => "a broker of the source is out of date; asking another",
+        Opinion::Silent => "a broker of the source contradicts the copy, and no other answers",
+    };
+    doubts.unconfirmed_since = Some(since);
+    if since.elapsed() < CONFIRMATION_PATIENCE { Err(problem) } else { Ok(true) }
+}
+
 fn stale(source: &Source, problem: String) -> Leaders {
     source.note_trouble(&problem);
     Leaders { topics: source.leaders.borrow().topics.clone(), problem: Some(problem) }
@@ -139,6 +197,7 @@ fn judge(
     source: &Source,
     view: &View,
     response: &MetadataResponse,
+    is_confirmed: bool,
     missing_since: &mut BTreeMap<String, Instant>,
 ) -> (Leaders, Vec<Report>) {
     let mut leaders = Leaders::default();
@@ -149,7 +208,7 @@ fn judge(
         } else {
             missing_since.remove(name);
         }
-        leaders.topics.insert(name.clone(), topic_leaders(name, topic));
+        leaders.topics.insert(name.clone(), topic_leaders(name, topic, is_confirmed));
     }
     let reports = copying(view, &source.name).filter_map(|(topic, replica)| {
         let (name, link, role) = (topic.name(), topic.record.link.as_ref()?, replica.role());
@@ -176,7 +235,11 @@ pub(super) fn is_same_topic(known_id: Uuid, found_id: Uuid) -> bool {
     known_id.is_zero() || found_id.is_zero() || known_id == found_id
 }
 
-fn topic_leaders(name: &str, topic: &MetadataResponseTopic) -> Result<SourceTopicLeaders, String> {
+fn topic_leaders(
+    name: &str,
+    topic: &MetadataResponseTopic,
+    is_confirmed: bool,
+) -> Result<SourceTopicLeaders, String> {
     if topic.error_code.is_error() {
         return Err(explain(topic.error_code, name, "READ"));
     }
@@ -184,5 +247,5 @@ fn topic_leaders(name: &str, topic: &MetadataResponseTopic) -> Result<SourceTopi
         .partitions
         .iter()
         .map(|found| (found.partition_index, (found.leader_id, SourceEpoch(found.leader_epoch))));
-    Ok(SourceTopicLeaders { id: topic.topic_id, partitions: partitions.collect() })
+    Ok(SourceTopicLeaders { id: topic.topic_id, partitions: partitions.collect(), is_confirmed })
 }

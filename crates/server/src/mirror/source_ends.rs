@@ -11,6 +11,7 @@ use odraz_wire::mirror::SourceOffset;
 use odraz_wire::{ApiError, ErrorCode, Uuid};
 
 use super::leaders::is_same_topic;
+use super::second_opinion::{self, Opinion};
 use super::topic_sync::{has_ended, is_selected};
 use super::{Source, gather};
 use crate::cluster::rpc::ReadNodeMirrorState;
@@ -33,9 +34,15 @@ pub async fn source_ends(
     let image = node.view().image.clone();
     let settings = image.mirror(mirror)?.valid_settings()?;
     let is_chosen = |name: &str| chosen.is_none_or(|patterns| patterns.matches(name));
-    let listing = source.cluster.metadata(None).await.map_err(|error| source.refusal(&error))?.topics;
+    let list = async || source.cluster.metadata(None).await.map_err(|error| source.refusal(&error));
+    let mut listing = list().await?;
+    // A leader that was replaced unawares would give an end that is too low.
+    if second_opinion::on(&source, &Default::default()).await == Opinion::Overrules {
+        source.refresh_leaders();
+        listing = list().await?;
+    }
     let mut listed: BTreeMap<String, MetadataResponseTopic> =
-        listing.into_iter().filter_map(|topic| Some((topic.name.clone()?, topic))).collect();
+        listing.topics.into_iter().filter_map(|topic| Some((topic.name.clone()?, topic))).collect();
     let (mut targets, mut ends) = (Vec::new(), Vec::new());
     let copied = image
         .topics_of(mirror)
