@@ -13,7 +13,7 @@ use odraz_records::Compression;
 use odraz_testkit::KafkaCluster;
 
 use crate::load::Producer;
-use crate::meter::{Sample, settle_disk, watch_copy};
+use crate::meter::{Sample, settle_disk, warm_memory, watch_copy};
 use crate::options::{Options, Peer};
 use crate::peers::start_kafka;
 use crate::report::Table;
@@ -87,6 +87,7 @@ pub fn run(options: &Options) -> Result<Table> {
             for copier in round.order(copiers.len()).map(|place| &copiers[place]) {
                 settle_disk()?;
                 let backlog = if copier.copies_a_prefix() { &prefix } else { &whole };
+                warm_memory(backlog.stored_bytes);
                 let sample = copier.copy(&source, backlog).context(copier.name())?;
                 table.record(round, &codec.to_string(), copier.name(), sample);
             }

@@ -10,7 +10,7 @@ use odraz_testkit::{DEADLINE, Jvm, Process, Release, temp_dir, wait_within};
 
 use crate::events::{EVENT_BYTES, events};
 use crate::load::{Producer, fetch_to_end};
-use crate::meter::{Reading, Sample, settle_disk};
+use crate::meter::{Reading, Sample, settle_disk, warm_memory};
 use crate::options::{Options, Peer};
 use crate::peers::{odraz_node, start_kafka};
 use crate::report::{ODRAZ, Table};
@@ -81,6 +81,7 @@ impl Broker {
         let record_count = requests.record_count;
 
         settle_disk()?;
+        warm_memory(size_bytes);
         let start = Reading::take(&self.pid)?;
         requests.send()?;
         let produced = start.finish(event_bytes(record_count))?;
@@ -103,6 +104,7 @@ impl Broker {
         let compression = format!("compression.type={codec}");
         let file = ["--payload-file", &payloads.to_string_lossy(), "--throughput", "-1"];
         let properties = ["--command-property", "acks=all", "enable.idempotence=true", &compression];
+        warm_memory(size_bytes);
         let (produced, output) =
             self.run_tool("ProducerPerformance", &topic, record_count, &[file, properties].concat())?;
         let produced = Sample { elapsed: producer_time(&output, record_count).context(output)?, ..produced };

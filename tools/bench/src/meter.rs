@@ -63,6 +63,13 @@ pub fn settle_disk() -> Result<()> {
     Ok(nix::unistd::syncfs(fs::File::open(std::env::temp_dir())?)?)
 }
 
+/// Makes the memory that a run will fill with `size_bytes` cost the same for every peer. A virtual machine may hand
+/// free memory back to its host within seconds, and whoever touches it next pays several times the CPU of a copy.
+pub fn warm_memory(size_bytes: u64) {
+    const MARGIN_BYTES: u64 = 2 << 30;
+    drop(std::hint::black_box(vec![1u8; (size_bytes + MARGIN_BYTES) as usize]));
+}
+
 /// Measures the last three quarters of a copy of `total_bytes`. `progress` gives the share that is done.
 pub fn watch_copy(
     pids: &[u32],

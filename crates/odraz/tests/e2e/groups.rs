@@ -197,11 +197,13 @@ fn kafkas_tools_list_describe_reset_decode_and_delete_groups() -> Outcome {
     drop(members);
     tool("--reset-offsets --all-groups --topic orders --to-offset 1 --execute");
     assert_eq!([committed(&node, "old")?, committed(&node, "new")?], [[1; 6]; 2]);
+    // Java's hash of "old" puts it into this partition.
+    let stored = java().admin(&node.bootstrap(), &[]).end_offsets("__consumer_offsets", 16)?[7];
     for (formatter, count, phrase) in
         [("Offsets", 12, r#""topic":"orders""#), ("GroupMetadata", 2, r#""protocol":"range""#)]
     {
         let line = format!(
-            "--topic __consumer_offsets --from-beginning --timeout-ms 5000 --formatter \
+            "--topic __consumer_offsets --partition 7 --offset earliest --max-messages {stored} --formatter \
              org.apache.kafka.tools.consumer.{formatter}MessageFormatter"
         );
         let printed = run("consumer.ConsoleConsumer", &line);
