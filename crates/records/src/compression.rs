@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 use std::fmt;
-use std::io::{self, ErrorKind, Read, Write};
+use std::io::{self, BufRead, ErrorKind, Read, Write};
 
 use lz4_flex::frame::{BlockMode, BlockSize, FrameDecoder, FrameEncoder, FrameInfo};
 
@@ -67,7 +67,7 @@ impl Compression {
             Self::None => return Ok(input.into()),
             Self::Gzip => read_bounded(flate2::bufread::MultiGzDecoder::new(input), max_bytes),
             Self::Snappy => decompress_snappy(input, max_bytes),
-            Self::Lz4 => read_bounded(FrameDecoder::new(input), max_bytes),
+            Self::Lz4 => decompress_lz4(input, max_bytes),
             Self::Zstd => {
                 zstd::Decoder::with_buffer(input).and_then(|stream| read_bounded(stream, max_bytes))
             }
@@ -83,6 +83,22 @@ fn read_bounded(stream: impl Read, max_bytes: usize) -> io::Result<Vec<u8>> {
     let mut output = Vec::new();
     stream.take((max_bytes as u64).saturating_add(1)).read_to_end(&mut output)?;
     if output.len() > max_bytes { Err(ErrorKind::FileTooLarge.into()) } else { Ok(output) }
+}
+
+/// Takes whole blocks. Most batches have one, and `read_to_end` would zero and grow its buffer several times for it.
+fn decompress_lz4(input: &[u8], max_bytes: usize) -> io::Result<Vec<u8>> {
+    let (mut blocks, mut output) = (FrameDecoder::new(input), Vec::new());
+    loop {
+        let block = blocks.fill_buf()?;
+        match block.len() {
+            0 => return Ok(output),
+            len if len > max_bytes - output.len() => return Err(ErrorKind::FileTooLarge.into()),
+            len => {
+                output.extend_from_slice(block);
+                blocks.consume(len);
+            }
+        }
+    }
 }
 
 fn compress_snappy(input: &[u8], output: &mut Vec<u8>) -> io::Result<()> {
