@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs, io};
 
-use crate::{Outcome, cargo, step, workspace_root};
+use crate::{Outcome, cargo, sim, step, workspace_root};
 
 const PYTHON_REQUIREMENTS: &str = "tools/testkit/clients/python/requirements.txt";
 const UNCHECKED_FOLDERS: [&str; 3] = ["target", "node_modules", "odraz-data"];
@@ -17,7 +17,7 @@ pub fn run_all(test_args: &[&str]) -> Outcome {
     check_python(&files)?;
     check_go(&files)?;
     step("clippy", &mut cargo("clippy --locked --workspace --all-targets -- -D warnings"))?;
-    step("tests", cargo("test --locked --workspace --no-fail-fast --").args(test_args))
+    sim::check_beside(|| step("tests", cargo("test --locked --workspace --no-fail-fast --").args(test_args)))
 }
 
 pub fn source_files(dir: &Path) -> io::Result<Vec<PathBuf>> {

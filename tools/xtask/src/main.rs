@@ -11,6 +11,7 @@ use std::process::{Command, ExitCode};
 const USAGE: &str = "Usage:
   cargo xtask test [--full]     Run every check and test; --full adds the long matrices
   cargo xtask sim ...           Simulate two clusters under faults; --help lists the options
+  cargo xtask sim --check       Run the simulation's part of the tests
   cargo xtask sim --planted     Check that the simulation finds bugs that are planted for it
   cargo xtask bench [--dev] ... Run benchmarks; --dev skips optimization, --help lists the rest";
 
@@ -20,8 +21,8 @@ fn main() -> ExitCode {
     let args: Vec<String> = std::env::args().skip(1).collect();
     let args: Vec<&str> = args.iter().map(String::as_str).collect();
     let outcome = match args[..] {
-        ["test"] => checks::run_all(&[]).and_then(|()| sim::check(false)),
-        ["test", "--full"] => checks::run_all(&["--include-ignored"]).and_then(|()| sim::check(true)),
+        ["test"] => checks::run_all(&[]),
+        ["test", "--full"] => checks::run_all(&["--include-ignored"]).and_then(|()| planted::check_all()),
         ["sim", ref rest @ ..] => sim::run(rest),
         ["bench", ref rest @ ..] => bench::build_and_run(rest),
         [] | ["-h" | "--help"] | ["test", "-h" | "--help"] => {

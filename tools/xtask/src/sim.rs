@@ -1,8 +1,10 @@
 //! Builds and runs the simulation, which is in `tools/sim`.
 
-use std::process::Command;
+use std::fs::{self, File};
+use std::process::{Command, Stdio};
+use std::{env, io};
 
-use crate::{Outcome, cargo, planted, step};
+use crate::{Outcome, cargo, planted, step, workspace_root};
 
 /// Only this flag lets a program seed tokio. The `sim` profile keeps it out of every other build.
 pub fn cargo_for_sim(action: &str) -> Command {
@@ -13,14 +15,32 @@ pub fn cargo_for_sim(action: &str) -> Command {
 
 pub fn run(args: &[&str]) -> Outcome {
     match args {
+        ["--check"] => check(),
         ["--planted"] => planted::check_all(),
         _ => step("simulation", cargo_for_sim("run").arg("--").args(args)),
     }
 }
 
-/// The part of `cargo xtask test`.
-pub fn check(is_full: bool) -> Outcome {
+/// The part of `cargo xtask test`: the replay test, then the default seeds.
+pub fn check() -> Outcome {
     step("simulation replay", cargo_for_sim("test").args(["--test", "replay"]))?;
-    run(&[])?;
-    if is_full { planted::check_all() } else { Ok(()) }
+    run(&[])
+}
+
+/// Runs [`check`] on the processor time that `tests` leaves while it waits for brokers, and shows its output
+/// afterwards. Simulated time does not notice the delay.
+pub fn check_beside(tests: impl FnOnce() -> Outcome) -> Outcome {
+    let log_path = workspace_root().join("target/simulation.log");
+    fs::create_dir_all(workspace_root().join("target"))?;
+    let log = File::create(&log_path)?;
+    let mut command = Command::new("nice");
+    command.args(["-n", "19"]).arg(env::current_exe()?).args(["sim", "--check"]);
+    let mut simulation = command.stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log).spawn()?;
+
+    let tested = tests();
+    eprintln!("==> waiting for the simulation, which writes to {}", log_path.display());
+    let status = simulation.wait()?;
+    io::copy(&mut File::open(&log_path)?, &mut io::stderr())?;
+    tested?;
+    if status.success() { Ok(()) } else { Err(format!("simulation failed ({status})").into()) }
 }
