@@ -11,7 +11,7 @@ fn replay_in_another_process(seed: u64) -> String {
 #[test]
 fn seed_gives_the_same_trace_in_this_process_and_in_others() {
     let mut digests = Vec::new();
-    for seed in 0..2 {
+    for seed in 0..4 {
         let digest = odraz_sim::run(seed, false).digest;
         assert_eq!(odraz_sim::run(seed, false).digest, digest, "seed {seed}");
         let log = replay_in_another_process(seed);
