@@ -6,7 +6,7 @@ mod planted;
 mod sim;
 
 use std::path::Path;
-use std::process::{Command, ExitCode};
+use std::process::{Child, Command, ExitCode};
 
 const USAGE: &str = "Usage:
   cargo xtask test [--full]     Run every check and test; --full adds the long matrices
@@ -63,9 +63,17 @@ fn cargo(args: &str) -> Command {
 /// Runs one step on this process's terminal.
 fn step(name: &str, command: &mut Command) -> Outcome {
     eprintln!("==> {name}");
+    finish(name, start(command)?)
+}
+
+fn start(command: &mut Command) -> Outcome<Child> {
     let program = command.get_program().to_string_lossy().into_owned();
-    let status = command
-        .status()
-        .map_err(|error| format!("cannot run `{program}` ({error}); scripts/setup installs the tools"))?;
+    command
+        .spawn()
+        .map_err(|error| format!("cannot run `{program}` ({error}); scripts/setup installs the tools").into())
+}
+
+fn finish(name: &str, mut child: Child) -> Outcome {
+    let status = child.wait()?;
     if status.success() { Ok(()) } else { Err(format!("{name} failed ({status})").into()) }
 }

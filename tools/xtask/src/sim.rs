@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::process::{Command, Stdio};
 use std::{env, io};
 
-use crate::{Outcome, cargo, planted, step, workspace_root};
+use crate::{Outcome, cargo, finish, planted, start, step, workspace_root};
 
 /// Only this flag lets a program seed tokio. The `sim` profile keeps it out of every other build.
 pub fn cargo_for_sim(action: &str) -> Command {
@@ -22,7 +22,7 @@ pub fn run(args: &[&str]) -> Outcome {
 }
 
 /// The part of `cargo xtask test`: the replay test, then the default seeds.
-pub fn check() -> Outcome {
+fn check() -> Outcome {
     step("simulation replay", cargo_for_sim("test").args(["--test", "replay"]))?;
     run(&[])
 }
@@ -35,12 +35,11 @@ pub fn check_beside(tests: impl FnOnce() -> Outcome) -> Outcome {
     let log = File::create(&log_path)?;
     let mut command = Command::new("nice");
     command.args(["-n", "19"]).arg(env::current_exe()?).args(["sim", "--check"]);
-    let mut simulation = command.stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log).spawn()?;
+    let simulation = start(command.stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log))?;
 
     let tested = tests();
     eprintln!("==> waiting for the simulation, which writes to {}", log_path.display());
-    let status = simulation.wait()?;
+    let simulated = finish("simulation", simulation);
     io::copy(&mut File::open(&log_path)?, &mut io::stderr())?;
-    tested?;
-    if status.success() { Ok(()) } else { Err(format!("simulation failed ({status})").into()) }
+    tested.and(simulated)
 }
