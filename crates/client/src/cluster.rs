@@ -107,7 +107,10 @@ impl Cluster {
     pub async fn connect_broker(&self, id: i32) -> Result<Connection, ClientError> {
         let address = self.brokers.lock().get(&id).cloned().ok_or(ClientError::UnknownBroker(id))?;
         self.connector.connect(&address).await.map_err(|error| match error {
-            ClientError::Connect { .. } if !self.connector.settings().bootstrap.contains(&address) => {
+            // A load balancer accepts the connection even when nothing is behind it.
+            ClientError::Connect { .. } | ClientError::Timeout { .. }
+                if !self.connector.settings().bootstrap.contains(&address) =>
+            {
                 ClientError::Advertised { id, cause: Box::new(error) }
             }
             error => error,
@@ -115,7 +118,7 @@ impl Cluster {
     }
 
     /// The first connection that succeeds. Otherwise the error of the first bootstrap address, unless another
-    /// cluster answered somewhere.
+    /// cluster answered somewhere, or a broker turned the connection down.
     pub async fn connect_any(&self) -> Result<Connection, ClientError> {
         let mut addresses = self.connector.settings().bootstrap.clone();
         let learnt: Vec<Address> =
@@ -145,9 +148,9 @@ impl Cluster {
                 Err(failure) => failures.push(failure),
             }
         }
-        let telling = failures
-            .into_iter()
-            .min_by_key(|(rank, error)| (!matches!(error, ClientError::WrongCluster { .. }), *rank));
+        let telling = failures.into_iter().min_by_key(|(rank, error)| {
+            (!matches!(error, ClientError::WrongCluster { .. }), !error.is_lasting(), *rank)
+        });
         Err(telling.map_or(ClientError::NoAddress, |(_, error)| error))
     }
 

@@ -1,87 +1,27 @@
 //! One connection to one broker.
 
+mod pipeline;
+
 use std::collections::BTreeMap;
 use std::io;
-use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use odraz_settings::{Address, ClientSettings};
+use odraz_settings::Address;
 use odraz_wire::messages::{ApiVersionsRequest, MetadataRequest};
 use odraz_wire::{Request, frame};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::time::timeout;
+use tokio::time::{Instant, timeout};
 
 use crate::frames::FrameBuffers;
-use crate::{ClientError, Network, Stream};
+use crate::login::Session;
+use crate::{ClientError, Stream};
+pub use pipeline::{Replies, Requests};
 
 /// Above any batch that a broker can store with its default request limit, several times over.
 const MAX_REPLY_BYTES: usize = 1 << 30;
-const MAX_API_VERSIONS_REPLY_BYTES: usize = 1 << 20;
-
-/// Everything needed to open connections to the brokers of one cluster.
-#[derive(Debug, Clone)]
-pub struct Connector {
-    network: Arc<dyn Network>,
-    settings: ClientSettings,
-    client_id: String,
-    expected_cluster_id: Option<String>,
-    asks_identity: bool,
-}
-
-impl Connector {
-    /// `client_id` is used unless the settings name one.
-    pub fn new(network: Arc<dyn Network>, settings: ClientSettings, client_id: &str) -> Self {
-        let client_id = settings.client_id.clone().unwrap_or_else(|| client_id.to_owned());
-        Self { network, settings, client_id, expected_cluster_id: None, asks_identity: true }
-    }
-
-    /// Makes every new connection fail unless the broker belongs to this cluster.
-    #[must_use]
-    pub fn expecting(self, cluster_id: Option<String>) -> Self {
-        Self { expected_cluster_id: cluster_id, ..self }
-    }
-
-    /// For listeners that serve no Metadata.
-    #[must_use]
-    pub fn without_identity(self) -> Self {
-        Self { asks_identity: false, ..self }
-    }
-
-    pub fn settings(&self) -> &ClientSettings {
-        &self.settings
-    }
-
-    pub async fn connect(&self, address: &Address) -> Result<Connection, ClientError> {
-        let stream = timeout(self.settings.connect_timeout, self.network.connect(address, &self.settings))
-            .await
-            .unwrap_or_else(|_| Err(io::ErrorKind::TimedOut.into()))
-            .map_err(|cause| ClientError::Connect { address: address.clone(), cause })?;
-        let mut connection = Connection {
-            stream,
-            address: address.clone(),
-            client_id: self.client_id.clone(),
-            request_timeout: self.settings.connect_timeout,
-            versions: BTreeMap::new(),
-            cluster_id: None,
-            last_correlation_id: 0,
-            buffers: FrameBuffers::default(),
-        };
-        connection.negotiate_versions().await?;
-        if self.asks_identity {
-            connection.identify_cluster().await?;
-        }
-        connection.request_timeout = self.settings.request_timeout;
-        match (&self.expected_cluster_id, &connection.cluster_id) {
-            (Some(expected), found) if Some(expected) != found.as_ref() => Err(ClientError::WrongCluster {
-                address: address.clone(),
-                expected: expected.clone(),
-                found: found.clone().unwrap_or_else(|| "(no ID)".to_owned()),
-            }),
-            _ => Ok(connection),
-        }
-    }
-}
+/// For the versions and the login.
+const MAX_GREETING_BYTES: usize = 1 << 20;
 
 /// After an error, or a call that was dropped half way, the connection must be dropped too.
 pub struct Connection {
@@ -93,9 +33,33 @@ pub struct Connection {
     cluster_id: Option<String>,
     last_correlation_id: i32,
     buffers: FrameBuffers,
+    pub(crate) session: Option<Session>,
 }
 
 impl Connection {
+    pub(crate) fn new(
+        stream: Box<dyn Stream>,
+        address: &Address,
+        client_id: &str,
+        patience: Duration,
+    ) -> Self {
+        Self {
+            stream,
+            address: address.clone(),
+            client_id: client_id.to_owned(),
+            request_timeout: patience,
+            versions: BTreeMap::new(),
+            cluster_id: None,
+            last_correlation_id: 0,
+            buffers: FrameBuffers::default(),
+            session: None,
+        }
+    }
+
+    pub(crate) fn start_serving(&mut self, request_timeout: Duration) {
+        self.request_timeout = request_timeout;
+    }
+
     pub fn address(&self) -> &Address {
         &self.address
     }
@@ -124,9 +88,26 @@ impl Connection {
         version: i16,
         held: Duration,
     ) -> Result<R::Response, ClientError> {
+        if self.session.as_ref().is_some_and(|session| session.renew_at <= Instant::now()) {
+            Box::pin(self.renew_login()).await?;
+        }
+        self.send(request, version, held, MAX_REPLY_BYTES).await
+    }
+
+    /// For the requests of a login.
+    pub(crate) async fn send_newest<R: Request>(&mut self, request: &R) -> Result<R::Response, ClientError> {
+        self.send(request, self.version::<R>()?, Duration::ZERO, MAX_GREETING_BYTES).await
+    }
+
+    async fn send<R: Request>(
+        &mut self,
+        request: &R,
+        version: i16,
+        held: Duration,
+        limit: usize,
+    ) -> Result<R::Response, ClientError> {
         self.last_correlation_id = self.last_correlation_id.wrapping_add(1);
         let bytes = frame::encode_request(request, version, self.last_correlation_id, &self.client_id);
-        let limit = if self.versions.is_empty() { MAX_API_VERSIONS_REPLY_BYTES } else { MAX_REPLY_BYTES };
         let waited = self.request_timeout + held;
         let reply = timeout(waited, self.exchange(&bytes, limit))
             .await
@@ -142,6 +123,7 @@ impl Connection {
 
     async fn exchange(&mut self, request: &[u8], max_reply_bytes: usize) -> Result<Bytes, ClientError> {
         self.stream.write_all(request).await.map_err(|cause| self.lost(cause))?;
+        self.stream.flush().await.map_err(|cause| self.lost(cause))?;
         let size = self.stream.read_u32().await.map_err(|cause| self.lost(cause))?;
         if size as usize > max_reply_bytes {
             let address = self.address.clone();
@@ -161,25 +143,22 @@ impl Connection {
     }
 
     /// Version 0 is the one that every broker answers, which saves the round trip of a refusal.
-    async fn negotiate_versions(&mut self) -> Result<(), ClientError> {
-        let offered = match self.call_at(&ApiVersionsRequest::default(), 0, Duration::ZERO).await {
-            Ok(response) => response.api_keys,
-            Err(ClientError::Lost { address, .. } | ClientError::Malformed { address, .. }) => {
-                return Err(ClientError::NotKafka { address });
-            }
-            Err(error) => return Err(error),
-        };
+    pub(crate) async fn negotiate_versions(&mut self) -> Result<(), ClientError> {
+        let offered =
+            match self.send(&ApiVersionsRequest::default(), 0, Duration::ZERO, MAX_GREETING_BYTES).await {
+                Ok(response) => response.api_keys,
+                Err(ClientError::Malformed { address, .. }) => {
+                    return Err(ClientError::NotKafka { address });
+                }
+                Err(error) => return Err(error),
+            };
         self.versions = offered.iter().map(|api| (api.api_key, (api.min_version, api.max_version))).collect();
         Ok(())
     }
 
-    async fn identify_cluster(&mut self) -> Result<(), ClientError> {
+    pub(crate) async fn identify_cluster(&mut self) -> Result<(), ClientError> {
         let no_topics = MetadataRequest { topics: Some(Vec::new()), ..Default::default() };
-        self.cluster_id = match self.call(&no_topics).await {
-            Ok(response) => response.cluster_id,
-            Err(ClientError::Lost { address, .. }) => return Err(ClientError::ExpectsLogin { address }),
-            Err(error) => return Err(error),
-        };
+        self.cluster_id = self.call(&no_topics).await?.cluster_id;
         Ok(())
     }
 }

@@ -14,6 +14,7 @@ mod transactions;
 mod turn;
 
 pub use offsets::{FetchedOffsets, Marker, SharePosition, SourceOffset, SyncOutcome};
+pub use records::Identity;
 pub use shard::GroupShard;
 pub use shard::Stager;
 pub use share::{Acknowledgement, BatchSpan, Deliveries, Demand, ShareProgress, StoredRun};

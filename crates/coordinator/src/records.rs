@@ -43,6 +43,10 @@ wire_struct! {
         claim: Option<Claim> => tag(10010),
         /// The commits of transactions that have not ended, oldest first.
         staged: Vec<StagedOffset> => tag(10006),
+        /// The epoch of the partition's latest cut when this was written.
+        cut_epoch: i32 = -1 => tag(10007),
+        /// Its topic is mirrored again, and no commit here outranks the source's value until that has been taken.
+        is_handed_back: bool => tag(10008),
     }
 }
 
@@ -125,6 +129,18 @@ wire_struct! {
         /// What it has been told to give up, and still holds.
         revoking: Partitions,
         target: Partitions,
+        /// Whose rights bound what the pattern matches.
+        identity: Identity => tag(0),
+    }
+}
+
+wire_struct! {
+    /// With an empty principal, no ACL binds it.
+    #[derive(Eq, PartialOrd, Ord)]
+    pub struct Identity {
+        principal: String,
+        address: String,
+        is_allowed_by_default: bool,
     }
 }
 

@@ -78,6 +78,8 @@ pub struct Client {
     pub id: String,
     pub host: String,
     pub version: i16,
+    /// `None` if no ACL binds the client.
+    pub identity: Option<crate::Identity>,
 }
 
 /// The partition that holds a key. This is Java's string hash, so tools find a group where Kafka would put it.

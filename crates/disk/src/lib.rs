@@ -21,6 +21,8 @@ pub use os::OsDisk;
 pub struct Space {
     pub total_bytes: u64,
     pub free_bytes: u64,
+    /// The same for folders that share their space.
+    pub volume_id: u64,
 }
 
 pub trait Disk: Send + Sync + Debug {
@@ -31,6 +33,10 @@ pub trait Disk: Send + Sync + Debug {
     /// The sorted names in a folder. Names that are not UTF-8 are left out.
     fn list(&self, dir: &Path) -> io::Result<Vec<String>>;
     fn create_dir_all(&self, dir: &Path) -> io::Result<()>;
+    /// Closes a file or a folder to other users. New ones are closed already, but a restored backup may not be.
+    fn make_private(&self, _path: &Path) -> io::Result<()> {
+        Ok(())
+    }
     /// Moves a file or a folder. Open handles follow it.
     fn rename(&self, from: &Path, to: &Path) -> io::Result<()>;
     /// Open handles may go on working or fail, but never reach another file.

@@ -238,7 +238,7 @@ impl Disk for MemoryDisk {
 
     fn space(&self, _path: &Path) -> io::Result<Space> {
         let volume = self.0.lock();
-        Ok(Space { total_bytes: volume.capacity_bytes, free_bytes: volume.free_bytes() })
+        Ok(Space { total_bytes: volume.capacity_bytes, free_bytes: volume.free_bytes(), volume_id: 0 })
     }
 
     fn lock(&self, path: &Path) -> io::Result<Box<dyn Send + Sync>> {

@@ -1,6 +1,6 @@
 //! The real file system.
 
-use std::os::unix::fs::{DirBuilderExt, FileExt, MetadataExt, OpenOptionsExt};
+use std::os::unix::fs::{DirBuilderExt, FileExt, MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::Path;
 use std::sync::Arc;
 use std::{fmt, fs, io};
@@ -85,6 +85,13 @@ impl Disk for OsDisk {
         fs::DirBuilder::new().recursive(true).mode(0o700).create(dir)
     }
 
+    fn make_private(&self, path: &Path) -> io::Result<()> {
+        match fs::metadata(path)?.mode() {
+            mode if mode & 0o077 == 0 => Ok(()),
+            mode => fs::set_permissions(path, fs::Permissions::from_mode(mode & 0o7700)),
+        }
+    }
+
     fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {
         let _names = self.0.names.write();
         fs::rename(from, to)?;
@@ -113,6 +120,7 @@ impl Disk for OsDisk {
         Ok(Space {
             total_bytes: volume.f_blocks.saturating_mul(volume.f_frsize),
             free_bytes: volume.f_bavail.saturating_mul(volume.f_frsize),
+            volume_id: std::os::unix::fs::MetadataExt::dev(&std::fs::metadata(path)?),
         })
     }
 

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use odraz_disk::Disk;
 use odraz_records::BatchHeader;
 
-use crate::codec::{Stored, stored_fields};
+use crate::codec::{Stored, Trailing, stored_fields};
 use crate::compaction::Swaps;
 use crate::epochs::Epochs;
 use crate::error::{IoContext, LogError, Result, if_found};
@@ -41,8 +41,9 @@ pub(crate) struct Checkpoint {
     pub history_has_holes: bool,
     pub cleaned_offset: i64,
     pub swaps: Swaps,
+    pub cleaning_reach: Trailing<i64>,
 }
-stored_fields!(Checkpoint: topic_id, start, high_watermark, end, segments, last_batch, epochs, stamps, producers, unreplicated, history_has_holes, cleaned_offset, swaps);
+stored_fields!(Checkpoint: topic_id, start, high_watermark, end, segments, last_batch, epochs, stamps, producers, unreplicated, history_has_holes, cleaned_offset, swaps, cleaning_reach);
 
 pub(crate) struct Loaded {
     pub checkpoint: Checkpoint,

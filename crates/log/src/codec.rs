@@ -16,6 +16,19 @@ pub(crate) trait Stored: Sized {
     }
 }
 
+/// A last field that earlier releases neither wrote nor read.
+pub(crate) struct Trailing<T>(pub Option<T>);
+
+impl<T: Stored> Stored for Trailing<T> {
+    fn put(&self, output: &mut Vec<u8>) {
+        self.0.iter().for_each(|value| value.put(output));
+    }
+
+    fn take(input: &mut &[u8]) -> Option<Self> {
+        Some(Self(T::take(input)))
+    }
+}
+
 macro_rules! stored_integers {
     ($($integer:ty),*) => {$(
         impl Stored for $integer {

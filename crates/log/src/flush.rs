@@ -269,6 +269,7 @@ impl Log {
             history_has_holes: state.history_has_holes,
             cleaned_offset: state.cleaned_offset,
             swaps: self.flushing.swaps.clone(),
+            cleaning_reach: crate::codec::Trailing(Some(state.cleaning_reach)),
         }
     }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use odraz_disk::File;
-use odraz_records::HEADER_BYTES;
+use odraz_records::{BatchHeader, HEADER_BYTES};
 
 use crate::cursor::Cursor;
 use crate::error::{LogError, Result};
@@ -180,6 +180,25 @@ impl LogReader {
             fetched.aborted = self.aborted_between(request.offset, fetched.next_offset);
         }
         Ok(fetched)
+    }
+
+    /// Checks the batch at `offset` again, though it has been verified before. Damage that has struck since is then
+    /// known, and no longer served.
+    pub fn recheck(&self, offset: i64) -> Result<()> {
+        self.consistently(|| {
+            let Some(mut cursor) = Cursor::from_offset(&self.shared, offset) else { return Ok(()) };
+            cursor.scanner.checked = Default::default();
+            let at = cursor.seek(offset)?;
+            cursor.scanner.step(at)?;
+            cursor.finish(None);
+            Ok(())
+        })
+    }
+
+    /// Whether a marker has aborted the transaction of this batch.
+    pub fn is_aborted(&self, batch: &BatchHeader) -> bool {
+        let aborted = self.aborted_between(batch.base_offset, batch.next_offset());
+        aborted.iter().any(|aborted| aborted.producer_id == batch.producer_id)
     }
 
     fn aborted_between(&self, start: i64, end: i64) -> Vec<AbortedTransaction> {

@@ -23,6 +23,8 @@ pub enum ReadLimit {
     End,
     HighWatermark,
     LastStable,
+    /// An offset between two batches that the caller vouches for.
+    Below(i64),
 }
 
 impl Offsets {
@@ -32,6 +34,7 @@ impl Offsets {
             ReadLimit::End => self.end,
             ReadLimit::HighWatermark => self.high_watermark,
             ReadLimit::LastStable => self.last_stable,
+            ReadLimit::Below(offset) => offset.min(self.end).max(self.start),
         }
     }
 }
@@ -44,7 +47,8 @@ pub struct SegmentInfo {
     pub max_timestamp: i64,
 }
 
-/// Only [`read`](Self::read), [`sync_data`](Self::sync_data) and the two searches by time touch the disk.
+/// Only [`read`](Self::read), [`recheck`](Self::recheck), [`sync_data`](Self::sync_data) and the two searches by time
+/// touch the disk.
 #[derive(Clone, Debug)]
 pub struct LogReader {
     pub(crate) shared: Arc<Shared>,

@@ -288,6 +288,7 @@ fn restore(folder: &Folder, checkpoint: Checkpoint) -> Result<(State, Producers)
     state.offsets.end = checkpoint.end;
     state.last_batch = checkpoint.last_batch;
     state.cleaned_offset = checkpoint.cleaned_offset;
+    state.cleaning_reach = checkpoint.cleaning_reach.0.unwrap_or(checkpoint.cleaned_offset);
     state.epochs = checkpoint.epochs;
     state.stamps = Arc::new(checkpoint.stamps);
     state.unreplicated = checkpoint.unreplicated;

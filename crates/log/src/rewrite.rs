@@ -70,6 +70,7 @@ impl Log {
         state.offsets.end = cut_offset.max(offsets.start);
         state.last_batch = last_batch;
         (state.cleaned_offset, state.cleaning_goal) = (state.cleaned_offset.min(cut_offset), 0);
+        state.cleaning_reach = state.cleaning_reach.min(cut_offset);
         state.epochs.cut_from(cut_offset);
         Arc::make_mut(&mut state.stamps).cut_from(cut_offset);
         state.aborts.retain(|entry| entry.marker_offset < cut_offset);
@@ -80,6 +81,15 @@ impl Log {
         let _closed_after_unlocking = self.replace_tail(&mut state, kept, segment);
         drop(state);
         self.commit_cut()
+    }
+
+    /// As [`Self::truncate_to`], and forgets an epoch that begins at the end and has no batch yet.
+    pub fn cut(&mut self, offset: i64) -> Result<()> {
+        self.truncate_to(offset)?;
+        let state = &mut *self.shared.state.lock();
+        state.epochs.cut_from(state.offsets.end);
+        state.changes += 1;
+        Ok(())
     }
 
     /// Drops every record and goes on at `offset`, past records that this log will never see. Those may have ended

@@ -59,6 +59,8 @@ pub(crate) struct State {
     pub cleaned_offset: i64,
     /// How far the last pass meant to get. If it fell short, the next is due whatever the dirty ratio.
     pub cleaning_goal: i64,
+    /// Records below this offset may have superseded older ones, which are gone. A pass that broke off counts too.
+    pub cleaning_reach: i64,
     /// Whether the epochs, producers and aborts were rebuilt from segments with damage in them.
     pub history_has_holes: bool,
     /// Where recent appends and reads ended, with the segment's base. The next read starts there.
@@ -86,6 +88,7 @@ impl State {
             durability: Durability::default(),
             cleaned_offset: 0,
             cleaning_goal: 0,
+            cleaning_reach: 0,
             history_has_holes: false,
             marks: VecDeque::new(),
             hot: VecDeque::new(),

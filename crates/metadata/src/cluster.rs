@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use odraz_settings::Properties;
 use odraz_wire::{ApiError, ErrorCode, Uuid};
 
 use crate::elections::{self, Rules};
@@ -9,7 +10,44 @@ use crate::{BrokerId, BrokerRecord, BrokerState, Draft, Image, Record};
 
 /// The highest feature level that this release knows. A record, a field or an internal call of a later level may be
 /// used only once the cluster's level has reached it.
-pub const FEATURE_LEVEL: i16 = 1;
+pub const FEATURE_LEVEL: i16 = 3;
+/// The level that brought the records of ACLs and users.
+const SECURITY_LEVEL: i16 = 2;
+/// The level that brought cuts, switchovers and in-sync mirrors.
+const FAILBACK_LEVEL: i16 = 3;
+/// The level that brought the throttle, and the record of brokers' configs.
+const THROTTLE_LEVEL: i16 = 3;
+
+/// Refuses to store an ACL or a user while a broker could not read it.
+pub fn require_security_level(image: &Image) -> Result<(), ApiError> {
+    require_level(image, SECURITY_LEVEL, "ACLs and users")
+}
+
+/// Refuses to store a cut, a switchover or an in-sync mirror while a broker would overlook it.
+pub fn require_failback_level(image: &Image) -> Result<(), ApiError> {
+    require_level(image, FAILBACK_LEVEL, "failback, switchover and synchronous mirroring")
+}
+
+/// Refuses to store a rate while a broker would not keep to it.
+pub(crate) fn require_throttle_level(image: &Image) -> Result<(), ApiError> {
+    require_level(image, THROTTLE_LEVEL, "throttling")
+}
+
+/// A leader of an older release would acknowledge writes without waiting for any mirror.
+pub(crate) fn require_level_for_configs(image: &Image, topic_configs: &Properties) -> Result<(), ApiError> {
+    let minimum = topic_configs.get("min.insync.mirrors").and_then(|value| value.trim().parse::<i32>().ok());
+    if minimum > Some(0) { require_failback_level(image) } else { Ok(()) }
+}
+
+fn require_level(image: &Image, level: i16, features: &str) -> Result<(), ApiError> {
+    let older = image.brokers.values().find(|broker| broker.max_feature_level < level);
+    older.map_or(Ok(()), |broker| {
+        Err(ErrorCode::UNSUPPORTED_VERSION.because(format!(
+            "broker {} runs a release without {features}; upgrade it, or remove it with `odraz cluster forget`",
+            broker.id
+        )))
+    })
+}
 
 /// Gives a new cluster its identity.
 pub fn found(draft: &mut Draft, cluster_id: Uuid) {

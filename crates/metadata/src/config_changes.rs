@@ -2,6 +2,8 @@
 
 use std::collections::BTreeSet;
 
+use odraz_settings::security::{credential_keys, new_exposure};
+use odraz_settings::throttle::THROTTLED_RATE;
 use odraz_settings::{
     GROUP_CONFIG_KEYS, KeyDef, Kind, MIRROR_KEYS, NodeSettings, Properties, TOPIC_KEYS, split_list,
     validate_group_configs, validate_topic_configs,
@@ -9,6 +11,7 @@ use odraz_settings::{
 use odraz_wire::messages::incremental_alter_configs::AlterableConfig;
 use odraz_wire::{ApiError, ErrorCode};
 
+use crate::cluster::{require_level_for_configs, require_throttle_level};
 use crate::topic_admin::{check_name, existing};
 use crate::{Configs, Draft, GroupConfigsRecord, Record, mirrors};
 
@@ -40,6 +43,7 @@ pub fn alter_topic(
     let mut to_check = configs.clone();
     to_check.retain(|key, value| current.get(key) != Some(value) || key.ends_with(".compaction.lag.ms"));
     validate_topic_configs(&to_check).map_err(|error| ErrorCode::INVALID_CONFIG.because(error))?;
+    require_level_for_configs(draft.image(), &to_check)?;
     let id = existing(draft.image(), name)?.record.id;
     draft.edit_topic(id, |topic| topic.configs.0 = configs);
     Ok(())
@@ -51,8 +55,37 @@ pub fn alter_mirror(
     changes: &[AlterableConfig],
     others: Others,
 ) -> Result<(), ApiError> {
-    let configs = changed(&draft.image().mirror(name)?.record.configs.0, changes, others, MIRROR_KEYS)?;
+    let mirror = draft.image().mirror(name)?;
+    let configs = altered_mirror_configs(&mirror.record.configs.0, changes, others)?;
+    let new = mirrors::parse_settings(&configs)?;
+    if configs
+        .get(THROTTLED_RATE)
+        .is_some_and(|rate| mirror.record.configs.0.get(THROTTLED_RATE) != Some(rate))
+    {
+        require_throttle_level(draft.image())?;
+    }
+    let exposure =
+        mirror.settings.as_ref().map_or(Some("the connection"), |old| new_exposure(&old.client, &new.client));
+    let is_kept = |key: &&str| changes.iter().all(|change| change.name != *key);
+    let kept: Vec<_> = credential_keys(&configs).filter(is_kept).collect();
+    // Whoever may alter a mirror may not read its credentials, and so must not have them sent to a place of their own.
+    if let Some(what) = exposure.filter(|_| !kept.is_empty()) {
+        return Err(ErrorCode::INVALID_CONFIG.because(format!(
+            "a change of {what} could show the mirror's stored credentials to someone else; in the same change, \
+             give {} again, or unset that. `odraz mirror alter {name} --config FILE` gives all that a file holds",
+            kept.join(" and ")
+        )));
+    }
     mirrors::edit(draft, name, |mirror| mirror.configs.0 = configs)
+}
+
+/// What a mirror's configs would become. They are not checked yet.
+pub fn altered_mirror_configs(
+    current: &Properties,
+    changes: &[AlterableConfig],
+    others: Others,
+) -> Result<Properties, ApiError> {
+    changed(current, changes, others, MIRROR_KEYS)
 }
 
 pub fn alter_group(
@@ -77,7 +110,7 @@ pub fn alter_group(
     Ok(())
 }
 
-fn changed(
+pub(crate) fn changed(
     current: &Properties,
     changes: &[AlterableConfig],
     others: Others,

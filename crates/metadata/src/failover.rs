@@ -1,10 +1,12 @@
 //! Decisions that stop a mirror's topics, and that delete a mirror afterwards. None needs the source.
 
+use odraz_wire::switchover::Phase;
 use odraz_wire::{ApiError, ErrorCode};
 
 use crate::mirror_topics::{edit_link, edit_progress};
 use crate::{
     DesiredState, Draft, LocalEpoch, MirrorState, PartitionRecord, Record, RemoveMirrorRecord, Stop, Topic,
+    switchover,
 };
 
 /// The source may have held elections that the mirror never saw.
@@ -13,12 +15,14 @@ const EPOCH_MARGIN: i32 = 1000;
 /// Begins the failover of a topic, in whatever state it is. Its partitions' leaders do the rest.
 pub fn stop(draft: &mut Draft, topic: &Topic) -> Result<bool, ApiError> {
     edit_link(draft, topic, |link| link.desired = DesiredState::Stopped);
-    Ok(edit_progress(draft, topic, |progress| {
-        if progress.state != MirrorState::Stopped {
-            progress.state = MirrorState::Stopping;
-            progress.earlier_failure = progress.earlier_failure.take().or(progress.error.take());
-        }
-    }))
+    let has_abandoned = crate::alignment::take_back(draft, topic);
+    Ok(has_abandoned
+        | edit_progress(draft, topic, |progress| {
+            if progress.state != MirrorState::Stopped {
+                progress.state = MirrorState::Stopping;
+                progress.earlier_failure = progress.earlier_failure.take().or(progress.error.take());
+            }
+        }))
 }
 
 /// Fixes where the copy ends and raises the leader epoch, both at once and only once.
@@ -44,12 +48,23 @@ pub fn delete_mirror(draft: &mut Draft, name: &str) -> Result<(), ApiError> {
             topic.name()
         )));
     }
+    let is_fenced_in_vain = |topic: &String| !switchover::is_stopped(&image, topic);
+    if let Some(running) = switchover::running(&image, name)
+        && running.status.phase != Phase::Finishing
+        && running.status.topics.iter().any(is_fenced_in_vain)
+    {
+        return Err(ErrorCode::INVALID_CLUSTER_MIRROR_STATE.because(format!(
+            "a switchover of mirror {name} has yet to lift its fence at the source; see `odraz mirror describe {name}`"
+        )));
+    }
     for topic in image.topics_of(name) {
         draft.edit_topic(topic.record.id, |topic| topic.link = None);
     }
     if !startup_configs.0.is_empty() && crate::topic_admin::has_ended(&image, name) {
-        draft.edit_cluster(|cluster| cluster.retired_startup_configs = startup_configs);
+        let line = crate::Configs(crate::mirrors::without_security(&startup_configs.0));
+        draft.edit_cluster(|cluster| cluster.retired_startup_configs = line);
     }
+    crate::acls::adopt(draft, name);
     draft.put(Record::RemoveMirror(RemoveMirrorRecord { name: name.to_owned() }));
     Ok(())
 }

@@ -8,6 +8,7 @@ use imbl::OrdMap;
 use odraz_settings::{GroupSettings, MirrorSettings, SettingsError};
 use odraz_wire::{ApiError, DecodeError, Decoder, ErrorCode, Uuid, Wire};
 
+use crate::acls::Acls;
 use crate::records::*;
 use crate::{BrokerState, DesiredState, MirrorState};
 
@@ -39,6 +40,9 @@ pub struct Image {
     pub mirrors: OrdMap<String, Arc<Mirror>>,
     pub remains: OrdMap<(Uuid, u64), RemainsRecord>,
     pub group_configs: OrdMap<String, GroupConfigsRecord>,
+    pub broker_configs: OrdMap<i32, BrokerConfigsRecord>,
+    pub users: OrdMap<String, ScramRecord>,
+    pub acls: Acls,
 }
 
 #[derive(Debug, Clone)]
@@ -91,6 +95,15 @@ impl PartitionRecord {
     /// Whether it is mirrored, and has not finished a failover.
     pub fn is_read_only(&self) -> bool {
         self.mirror_state().is_some_and(|state| state != MirrorState::Stopped)
+    }
+
+    pub fn owed_cut(&self, broker: i32) -> Option<&OwedCut> {
+        self.owed_cuts.iter().find(|owed| owed.broker == broker)
+    }
+
+    /// Present while its log may have records that the source lacks.
+    pub fn alignment(&self) -> Option<&Alignment> {
+        self.progress.as_ref()?.alignment.as_ref()
     }
 
     pub fn mirror_state(&self) -> Option<MirrorState> {
@@ -198,6 +211,9 @@ impl Image {
         records.extend(self.mirrors.values().map(|mirror| Record::Mirror(mirror.record.clone())));
         records.extend(self.remains.values().cloned().map(Record::Remains));
         records.extend(self.group_configs.values().cloned().map(Record::GroupConfigs));
+        records.extend(self.broker_configs.values().cloned().map(Record::BrokerConfigs));
+        records.extend(self.users.values().cloned().map(Record::Scram));
+        records.extend(self.acls.iter().cloned().map(Record::Acl));
         for topic in self.topics.values() {
             records.push(Record::Topic(topic.record.clone()));
             records.extend(topic.partitions.iter().map(|partition| Record::Partition((**partition).clone())));
@@ -209,7 +225,14 @@ impl Image {
         match record {
             Record::Cluster(cluster) => self.cluster = cluster,
             Record::Broker(broker) => drop(self.brokers.insert(broker.id, broker)),
-            Record::RemoveBroker(BrokerId { id }) => drop(self.brokers.remove(&id)),
+            Record::RemoveBroker(BrokerId { id }) => {
+                self.brokers.remove(&id);
+                self.broker_configs.remove(&id);
+            }
+            Record::BrokerConfigs(record) if record.configs.0.is_empty() => {
+                drop(self.broker_configs.remove(&record.broker))
+            }
+            Record::BrokerConfigs(record) => drop(self.broker_configs.insert(record.broker, record)),
             Record::Restart(BrokerId { id }) => {
                 for topic in self.topics.clone().values() {
                     for partition in topic.partitions.iter().filter(|partition| partition.replicas == [id]) {
@@ -246,8 +269,12 @@ impl Image {
                 drop(self.group_configs.remove(&record.group))
             }
             Record::GroupConfigs(record) => drop(self.group_configs.insert(record.group.clone(), record)),
+            Record::Scram(record) if record.credentials.is_empty() => drop(self.users.remove(&record.user)),
+            Record::Scram(record) => drop(self.users.insert(record.user.clone(), record)),
+            Record::Acl(record) => self.acls.put(record),
+            Record::AdoptAcls(MirrorName { name }) => self.acls.adopt(&name),
             Record::Mirror(record) => {
-                let settings = MirrorSettings::parse(&record.configs.0);
+                let settings = MirrorSettings::parse_stored(&record.configs.0);
                 self.mirrors.insert(record.name.clone(), Arc::new(Mirror { record, settings }));
             }
             Record::RemoveMirror(RemoveMirrorRecord { name }) => drop(self.mirrors.remove(&name)),

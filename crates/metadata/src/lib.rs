@@ -3,6 +3,8 @@
 //! A decision is a function on a [`Draft`]. It reads no clock and does no I/O, so any node can make it on its own
 //! image, and make it again if another node's change got into the log first.
 
+pub mod acls;
+pub mod alignment;
 pub mod cluster;
 pub mod config_changes;
 mod draft;
@@ -14,9 +16,14 @@ pub mod mirrors;
 pub mod progress;
 pub mod reassignment;
 mod records;
+pub mod rescue;
 mod state;
+pub mod switchover;
+pub mod synchrony;
+pub mod throttle;
 pub mod topic_admin;
 pub mod topics;
+pub mod users;
 
 pub use draft::Draft;
 pub use image::{FormatError, Image, Mirror, PartitionId, Topic};

@@ -4,7 +4,9 @@ use odraz_settings::Properties;
 use odraz_wire::{ApiError, ErrorCode, Uuid};
 
 use crate::topics::{add_partitions, add_topic, is_internal, place};
-use crate::{Configs, DesiredState, Draft, Link, MirrorState, Progress, SourceEpoch, Topic, TopicRecord};
+use crate::{
+    Configs, DesiredState, Draft, Image, Link, MirrorState, Progress, SourceEpoch, Topic, TopicRecord,
+};
 
 /// The ListOffsets timestamp of a log's start.
 pub const EARLIEST: i64 = -2;
@@ -44,12 +46,7 @@ pub fn start(
         let message = format!("{name} holds the source's own state, and cannot be mirrored as a topic");
         return Err(ErrorCode::INVALID_TOPIC_EXCEPTION.because(message));
     }
-    if source.upstream_cluster_ids.contains(&draft.image().cluster.cluster_id.to_string()) {
-        return Err(ErrorCode::INVALID_MIRROR.because(format!(
-            "the source gets {name} from this cluster, so mirroring it back would be a loop; fail it over at the \
-             source first"
-        )));
-    }
+    refuse_loop(draft.image(), source)?;
     if let Some(local) = draft.image().topic(name).cloned() {
         return take_over(draft, mirror, source, &local);
     }
@@ -61,7 +58,7 @@ pub fn start(
         source_topic_id: source.id,
         synced_keys: configs.keys().cloned().collect(),
         upstream_cluster_ids: source.upstream_cluster_ids.clone(),
-        clamped: Vec::new(),
+        ..Default::default()
     };
     let configs = Configs(configs.clone());
     add_topic(
@@ -72,14 +69,26 @@ pub fn start(
     Ok(true)
 }
 
-/// Starts a topic that exists here: it may move from another mirror, and is never writable in between.
-fn take_over(draft: &mut Draft, mirror: &str, source: &SourceTopic, local: &Topic) -> Result<bool, ApiError> {
+pub fn refuse_loop(image: &Image, source: &SourceTopic) -> Result<(), ApiError> {
+    let name = &source.name;
+    if source.upstream_cluster_ids.contains(&image.cluster.cluster_id.to_string()) {
+        return Err(ErrorCode::INVALID_MIRROR.because(format!(
+            "the source gets {name} from this cluster, so mirroring it back would be a loop; fail it over at the \
+             source first"
+        )));
+    }
+    Ok(())
+}
+
+pub(crate) fn check_same_topic(local: &Topic, source: &SourceTopic) -> Result<(), ApiError> {
     let name = local.name();
     let same_topic = match &local.record.link {
         Some(link) if link.source_topic_id.is_zero() => {
             source.id == local.record.id
                 || link.upstream_cluster_ids.last() == source.upstream_cluster_ids.last()
         }
+        // Its mirror has been deleted. The batches will tell.
+        None if source.id.is_zero() => local.partitions.iter().any(|partition| partition.progress.is_some()),
         _ => source.id == local.record.id,
     };
     if !same_topic {
@@ -88,9 +97,17 @@ fn take_over(draft: &mut Draft, mirror: &str, source: &SourceTopic, local: &Topi
              or delete the one here"
         )));
     }
+    Ok(())
+}
+
+/// Starts a topic that exists here: it may move from another mirror, and is never writable in between.
+fn take_over(draft: &mut Draft, mirror: &str, source: &SourceTopic, local: &Topic) -> Result<bool, ApiError> {
+    let name = local.name();
+    check_same_topic(local, source)?;
     let Some(link) = local.active_link() else {
         return Err(ErrorCode::INVALID_CLUSTER_MIRROR_STATE.because(format!(
-            "{name} is writable here and may hold records that the source lacks; delete it to copy it afresh"
+            "{name} is writable here and may hold records that the source lacks; to mirror it again, run \
+             `odraz mirror start {mirror} --topics {name}`"
         )));
     };
     if link.mirror == mirror {
@@ -192,8 +209,8 @@ fn refuse_stopped(topic: &Topic) -> Result<&Link, ApiError> {
 }
 
 fn go_on(progress: &mut Progress) {
-    progress.state =
-        if progress.start_offset < 0 { MirrorState::LogAlignment } else { MirrorState::Mirroring };
+    let is_aligning = progress.start_offset < 0 || progress.alignment.is_some();
+    progress.state = if is_aligning { MirrorState::LogAlignment } else { MirrorState::Mirroring };
     progress.error = None;
 }
 

@@ -1,8 +1,11 @@
 //! Decisions that create and change mirrors.
 
-use odraz_settings::{MirrorSettings, Patterns, Properties, validate_name};
+use odraz_settings::security::{credential_keys, is_access_key};
+use odraz_settings::throttle::THROTTLED_RATE;
+use odraz_settings::{MirrorSettings, Patterns, Properties, is_same_mirror_value, is_secret, validate_name};
 use odraz_wire::{ApiError, ErrorCode};
 
+use crate::cluster::require_throttle_level;
 use crate::draft::edited;
 use crate::{Configs, Draft, Image, MirrorRecord, Record};
 
@@ -24,7 +27,7 @@ pub fn exists_as(image: &Image, name: &str, configs: &Properties) -> Result<bool
     // Starting topics adds to the two pattern lists.
     let differs = |(key, value): &(&String, &String)| {
         ![TOPICS_INCLUDE, TOPICS_EXCLUDE].contains(&key.as_str())
-            && existing.record.configs.0.get(*key) != Some(value)
+            && existing.record.configs.0.get(*key).is_none_or(|old| !is_same_mirror_value(key, old, value))
     };
     match configs.iter().find(differs) {
         None => Ok(true),
@@ -38,6 +41,9 @@ pub fn exists_as(image: &Image, name: &str, configs: &Properties) -> Result<bool
 pub fn create(draft: &mut Draft, name: &str, configs: &Properties) -> Result<(), ApiError> {
     if !exists_as(draft.image(), name, configs)? {
         parse_settings(configs)?;
+        if configs.contains_key(THROTTLED_RATE) {
+            require_throttle_level(draft.image())?;
+        }
         let configs = Configs(configs.clone());
         draft.put(Record::Mirror(MirrorRecord { name: name.to_owned(), configs, ..Default::default() }));
     }
@@ -53,16 +59,37 @@ pub fn ensure(draft: &mut Draft, name: &str, wanted: &Properties) -> Result<(), 
     let is_new = |(key, value): &(&String, &String)| before.get(*key) != Some(value);
     edit(draft, name, |mirror| {
         let configs = &mut mirror.configs.0;
+        // Mixing the line with later changes could send the credentials of one to the address of the other.
+        let has_credentials = credential_keys(configs).chain(credential_keys(wanted)).next().is_some();
+        if has_credentials && !access_configs(&before).eq(access_configs(wanted)) {
+            configs.retain(|key, _| !is_access_key(key));
+            configs.extend(access_configs(wanted).map(|(key, value)| (key.clone(), value.clone())));
+        }
         configs.retain(|key, value| wanted.contains_key(key) || before.get(key) != Some(value));
         configs.extend(wanted.iter().filter(is_new).map(|(key, value)| (key.clone(), value.clone())));
         mirror.startup_configs = Configs(wanted.clone());
     })
 }
 
+/// The configs that say where to connect, how, and as whom.
+pub fn access_configs(configs: &Properties) -> impl Iterator<Item = (&String, &String)> {
+    configs.iter().filter(|(key, _)| is_access_key(key))
+}
+
+/// What identifies a `serve --mirror` line. A renewed password or certificate does not make it another.
+pub fn without_security(configs: &Properties) -> Properties {
+    let mut configs = configs.clone();
+    configs.retain(|key, _| !is_secret(key) && (key == "bootstrap.servers" || !is_access_key(key)));
+    configs
+}
+
 /// Writes the mirror if `change` alters it and its settings are still valid.
 pub fn edit(draft: &mut Draft, name: &str, change: impl FnOnce(&mut MirrorRecord)) -> Result<(), ApiError> {
-    if let Some(mirror) = edited(&draft.image().mirror(name)?.record, change) {
-        parse_settings(&mirror.configs.0)?;
+    let before = &draft.image().mirror(name)?.record;
+    if let Some(mirror) = edited(before, change) {
+        if mirror.configs != before.configs {
+            parse_settings(&mirror.configs.0)?;
+        }
         draft.put(Record::Mirror(mirror));
     }
     Ok(())

@@ -2,8 +2,10 @@
 
 use odraz_wire::mirror::OffsetRange;
 
+use crate::alignment::{self, CommonPoint};
 use crate::{
-    Draft, LocalEpoch, MirrorState, PartitionId, PartitionRecord, Progress, Sighting, SourceEpoch, Stop,
+    Alignment, Draft, LocalEpoch, MirrorState, PartitionId, PartitionRecord, Progress, Sighting, SourceEpoch,
+    Stop,
 };
 
 /// Beyond this many, the oldest ranges are merged. They then name some offsets that were copied.
@@ -21,9 +23,17 @@ pub enum Event {
     Finished(MirrorState),
     /// A failover has found where the copy ends.
     Measured(Stop),
+    /// The source has lost records that the copy holds, and the topic allows following it.
+    Diverged,
+    /// What lies beyond this point is saved, and may go.
+    Cut(CommonPoint),
+    /// From any replica. The report names its broker, and the epoch of the cut that it owed.
+    CutMade,
     Skipped(OffsetRange),
     LostContact(Sighting),
     Doubt(String),
+    /// The whole log has been compared with the source's, which answers this doubt.
+    Verified(String),
     Failed(String),
 }
 
@@ -38,6 +48,11 @@ pub struct Report {
 
 /// Applies a report, and says whether it counted. One from a past leader, or about a past state, does not.
 pub fn apply(draft: &mut Draft, report: &Report) -> bool {
+    if report.event == Event::CutMade {
+        return draft.edit_partition(report.partition, |partition| {
+            alignment::settle(partition, report.leader, report.leader_epoch)
+        });
+    }
     let current = draft.image().partition(report.partition).is_some_and(|partition| {
         let state_fits = |state: MirrorState| match report.event {
             Event::Finished(finished) => state == finished,
@@ -45,6 +60,7 @@ pub fn apply(draft: &mut Draft, report: &Report) -> bool {
             Event::SawSourceEpoch(_) | Event::Failed(_) => {
                 !matches!(state, MirrorState::Stopping | MirrorState::Stopped)
             }
+            Event::Verified(_) => true,
             _ => state.is_copying(),
         };
         (partition.leader, partition.leader_epoch) == (report.leader, report.leader_epoch)
@@ -59,7 +75,9 @@ pub fn apply(draft: &mut Draft, report: &Report) -> bool {
 fn change(partition: &mut PartitionRecord, event: &Event) {
     let Some(progress) = &mut partition.progress else { return };
     match event {
-        Event::Aligned { start_offset } if progress.state == MirrorState::LogAlignment => {
+        Event::Aligned { start_offset }
+            if progress.state == MirrorState::LogAlignment && progress.alignment.is_none() =>
+        {
             progress.start_offset = *start_offset;
             progress.state = MirrorState::Mirroring;
         }
@@ -75,11 +93,17 @@ fn change(partition: &mut PartitionRecord, event: &Event) {
         Event::Finished(MirrorState::Pausing) => progress.state = MirrorState::Paused,
         Event::Finished(MirrorState::EpochFencing) => progress.state = MirrorState::Mirroring,
         Event::Finished(MirrorState::Stopping) => progress.state = MirrorState::Stopped,
-        Event::Finished(_) => {}
+        Event::Finished(_) | Event::CutMade => {}
+        Event::Diverged => {
+            let alignment = Alignment { may_cut: true, is_automatic: true, ..Default::default() };
+            alignment::begin(partition, MirrorState::UleRecovery, alignment)
+        }
+        Event::Cut(point) => alignment::cut(partition, point),
         Event::Measured(stop) => crate::failover::fix_end(partition, stop),
         Event::Skipped(range) => add_skipped(progress, *range),
         Event::LostContact(sighting) => progress.last_sighting = Some(sighting.clone()),
         Event::Doubt(warning) => progress.warning = Some(warning.clone()),
+        Event::Verified(doubt) => drop(progress.warning.take_if(|warning| warning == doubt)),
         Event::Failed(error) => {
             progress.state = MirrorState::Failed;
             progress.error.get_or_insert_with(|| error.clone());

@@ -33,6 +33,9 @@ pub fn reassign(draft: &mut Draft, id: PartitionId, target: Option<&[i32]>) -> R
 fn begin(partition: &mut PartitionRecord, target: &[i32], rules: &Rules<'_>) {
     let original =
         partition.reassignment.take().map_or_else(|| partition.replicas.clone(), |earlier| earlier.original);
+    for newcomer in target.iter().filter(|id| !partition.replicas.contains(id)).collect::<Vec<_>>() {
+        crate::alignment::owe_as_newcomer(partition, *newcomer);
+    }
     let leaving = partition.replicas.iter().filter(|id| !target.contains(id));
     partition.replicas = target.iter().chain(leaving).copied().collect();
     partition.reassignment = Some(Reassignment { original, target: target.to_vec() });
@@ -73,6 +76,7 @@ fn keep_only(partition: &mut PartitionRecord, replicas: Vec<i32>, rules: &Rules<
     for list in [&mut partition.eligible, &mut partition.doubted, &mut partition.offline] {
         list.retain(|id| replicas.contains(id));
     }
+    partition.owed_cuts.retain(|owed| replicas.contains(&owed.broker));
     let isr = replicas.iter().copied().filter(|id| partition.isr.contains(id)).collect();
     (partition.replicas, partition.reassignment) = (replicas, None);
     elections::set_isr(partition, isr, rules);

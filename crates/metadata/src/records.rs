@@ -5,10 +5,13 @@
 use std::fmt;
 
 use odraz_settings::{Properties, is_secret};
+use odraz_wire::acl::AclRecord;
 use odraz_wire::mirror::{ClampedOffset, OffsetRange, TransactionsAtEnd};
 use odraz_wire::prelude::*;
 use odraz_wire::{DecodeError, Decoder, Encoder, Wire, wire_enum};
 
+use crate::switchover::{Fence, Switchover};
+use crate::synchrony::InSyncMirrors;
 use crate::{BrokerState, DesiredState, LocalEpoch, MirrorState, SourceEpoch};
 
 pub const NO_LEADER: i32 = -1;
@@ -28,6 +31,12 @@ wire_enum! {
         Restart(BrokerId) = 8,
         RemoveBroker(BrokerId) = 9,
         GroupConfigs(GroupConfigsRecord) = 10,
+        Scram(ScramRecord) = 11,
+        /// It goes once it is neither local nor any mirror's.
+        Acl(AclRecord) = 12,
+        /// The ACLs of this mirror become local. One record stands for all, so that a failover stays small.
+        AdoptAcls(MirrorName) = 13,
+        BrokerConfigs(BrokerConfigsRecord) = 14,
     }
 }
 
@@ -67,6 +76,12 @@ wire_struct! {
 }
 
 wire_struct! {
+    pub struct MirrorName {
+        name: String,
+    }
+}
+
+wire_struct! {
     pub struct Endpoint {
         listener: String,
         host: String,
@@ -82,6 +97,8 @@ wire_struct! {
         incarnation: u64,
         configs: Configs,
         link: Option<Link>,
+        /// What the switchovers of other clusters' mirrors have done to it.
+        fence: Fence => tag(0),
     }
 }
 
@@ -98,6 +115,8 @@ wire_struct! {
         upstream_cluster_ids: Vec<String>,
         /// For the failover report.
         clamped: Vec<ClampedOffset>,
+        /// Those of a writable topic when it was started, in case that is taken back.
+        configs_before: Configs => tag(0),
     }
 }
 
@@ -121,6 +140,35 @@ wire_struct! {
         log_ends: Vec<LogEnd>,
         /// `replicas` has both the old and the new ones meanwhile.
         reassignment: Option<Reassignment>,
+        /// The cuts that a group's offset may have missed. Their offsets rise with their epochs.
+        cuts: Vec<Cut> => tag(0),
+        /// A replica that owes one takes no part in anything, whatever its role.
+        owed_cuts: Vec<OwedCut> => tag(1),
+        insync_mirrors: InSyncMirrors => tag(2),
+    }
+}
+
+wire_struct! {
+    /// The log was brought back to where it agrees with a source's.
+    pub struct Cut {
+        /// The leader epoch that began with it.
+        epoch: LocalEpoch,
+        offset: i64,
+        /// The topic was writable before, so its groups' offsets go back to the mirror.
+        hands_back: bool,
+        /// It ended a drill: the source has nothing that was written here since the failover.
+        undoes_failover: bool,
+    }
+}
+
+wire_struct! {
+    pub struct OwedCut {
+        broker: i32,
+        /// That of the latest cut. `offset` is the lowest of those that the broker has yet to make.
+        epoch: LocalEpoch,
+        offset: i64,
+        /// The broker has fetched a fresh copy, which is to replace its log.
+        has_fresh_copy: bool,
     }
 }
 
@@ -163,6 +211,23 @@ wire_struct! {
         last_sighting: Option<Sighting>,
         /// Set once, by the first step of a failover.
         stop: Option<Stop>,
+        /// Present until a log that has data is cut to where it agrees with the source's.
+        alignment: Option<Alignment> => tag(0),
+    }
+}
+
+wire_struct! {
+    pub struct Alignment {
+        /// The leader epoch in which it began, which tells it from others.
+        epoch: LocalEpoch,
+        /// Records that the source lacks may be moved to the rescue topic.
+        may_cut: bool,
+        /// A failover then has nothing to close, and only takes the start back.
+        was_writable: bool,
+        /// `stop` is where a copy of this same source ended.
+        stop_is_of_source: bool,
+        /// No person has asked for it.
+        is_automatic: bool,
     }
 }
 
@@ -226,6 +291,8 @@ wire_struct! {
         discovered_include: Option<String>,
         /// Whether one of its topics has been failed over and then deleted.
         had_stopped_topic: bool => tag(0),
+        /// The latest, running or ended.
+        switchover: Option<Switchover> => tag(1),
     }
 }
 
@@ -240,6 +307,35 @@ wire_struct! {
     pub struct GroupConfigsRecord {
         group: String,
         configs: Configs,
+    }
+}
+
+wire_struct! {
+    /// What was set while the brokers ran. Without configs, or with its broker, the record goes.
+    pub struct BrokerConfigsRecord {
+        /// -1 for the default of all brokers.
+        broker: i32,
+        configs: Configs,
+    }
+}
+
+wire_struct! {
+    /// Without credentials, the record goes.
+    pub struct ScramRecord {
+        user: String,
+        credentials: Vec<ScramCredential>,
+    }
+}
+
+wire_struct! {
+    /// What RFC 5802 has a server keep. It is not enough to log in with.
+    pub struct ScramCredential {
+        /// Kafka's code: 1 for SHA-256, 2 for SHA-512.
+        mechanism: i8,
+        iterations: i32,
+        salt: Bytes,
+        stored_key: Bytes,
+        server_key: Bytes,
     }
 }
 

@@ -75,9 +75,9 @@ states! {
 }
 
 impl MirrorState {
-    /// Whether the partition's leader fetches from the source.
+    /// Whether the partition's leader works with the source.
     pub fn is_copying(self) -> bool {
-        matches!(self, Self::LogAlignment | Self::EpochFencing | Self::Mirroring)
+        matches!(self, Self::LogAlignment | Self::EpochFencing | Self::UleRecovery | Self::Mirroring)
     }
 }
 

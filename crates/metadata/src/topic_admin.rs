@@ -66,6 +66,7 @@ impl<'a> Builder<'a> {
         self.check_new_name(name)?;
         let configs = Configs(given_configs(wanted)?);
         let image = self.draft.image();
+        crate::cluster::require_level_for_configs(image, &configs.0)?;
         let assignments = if wanted.assignments.is_empty() {
             automatic_assignments(image, wanted, defaults)?
         } else {
@@ -179,7 +180,9 @@ pub fn check_changeable(topic: &Topic) -> Result<(), ApiError> {
         return Err(ErrorCode::INVALID_TOPIC_EXCEPTION.because(message));
     }
     match holding_mirror(topic) {
-        None => Ok(()),
+        None => {
+            topic.record.fence.refusal(name).map_or(Ok(()), |it| Err(ErrorCode::POLICY_VIOLATION.because(it)))
+        }
         Some(mirror) => Err(ErrorCode::POLICY_VIOLATION.because(format!(
             "{name} is read-only while mirror {mirror} copies it; change it at the source, or first run \
              `odraz mirror failover {mirror} --topics {name}`"

@@ -5,7 +5,7 @@ use clap_complete::Shell;
 
 use crate::admin::{Admin, AdminFlags};
 use crate::failure::Failure;
-use crate::{cluster, demo, mirror, output, serve};
+use crate::{acl, cluster, demo, kip_tool, manual, mirror, output, serve, user};
 
 /// A Kafka-compatible broker that keeps an exact, live copy of another Kafka cluster.
 #[derive(Debug, Parser)]
@@ -34,11 +34,20 @@ enum Command {
     Mirror(mirror::Command),
     #[command(subcommand)]
     Cluster(cluster::Command),
+    #[command(subcommand)]
+    Acl(acl::Command),
+    #[command(subcommand)]
+    User(user::Command),
+    ClusterMirrors(kip_tool::KipTool),
     /// Print a shell's completion script
-    #[command(after_help = "Example:\n  odraz completions bash")]
+    #[command(
+        after_help = "Example:\n  odraz completions bash\n\nTo load it in bash: source <(odraz completions bash)"
+    )]
     Completions {
+        /// The shell
         shell: Shell,
     },
+    Manual(manual::Manual),
 }
 
 impl Cli {
@@ -62,6 +71,16 @@ impl Cli {
                 let admin = Admin::new(&self.admin)?.for_any_listener();
                 block_on(tokio::runtime::Builder::new_current_thread(), command.run(&admin))
             }
+            Command::Acl(command) => {
+                let admin = Admin::new(&self.admin)?;
+                block_on(tokio::runtime::Builder::new_current_thread(), command.run(&admin))
+            }
+            Command::User(command) => {
+                let admin = Admin::new(&self.admin)?;
+                block_on(tokio::runtime::Builder::new_current_thread(), command.run(&admin))
+            }
+            Command::ClusterMirrors(tool) => tool.run(&self.admin),
+            Command::Manual(manual) => manual.run(Self::command()),
             Command::Completions { shell } => {
                 let mut script = Vec::new();
                 clap_complete::generate(shell, &mut Self::command(), "odraz", &mut script);
@@ -132,6 +151,8 @@ mod tests {
             "odraz mirror alter dr",
             "odraz cluster add-voter node-4:9093",
             "odraz cluster forget three",
+            "odraz user add ann --iterations 4095",
+            "odraz user remove ann --mechanism PLAIN",
             "odraz serve --topics a",
             "odraz serve --mirror-config a",
         ] {

@@ -26,6 +26,10 @@ pub enum Failure {
 }
 
 impl Failure {
+    pub fn tell(&self) {
+        crate::output::note(&format!("error: {self}"));
+    }
+
     pub fn exit_code(&self) -> ExitCode {
         match self {
             Self::Usage(_) | Self::Settings(_) => ExitCode::from(2),

@@ -22,9 +22,13 @@ pub fn print(text: &str) -> Result<Reader, Failure> {
     }
 }
 
+/// Set by a node whose log is JSON, so that every line on standard error is.
+pub static NOTE_FORMAT: std::sync::OnceLock<fn(&str) -> String> = std::sync::OnceLock::new();
+
 /// Prints one line on standard error. If that fails, there is nowhere left to say so.
 pub fn note(line: &str) {
-    let _ = writeln!(io::stderr(), "{}", escaped(line));
+    let _ =
+        writeln!(io::stderr(), "{}", NOTE_FORMAT.get().map_or_else(|| escaped(line), |format| format(line)));
 }
 
 pub fn notices(notices: &[String]) {
@@ -65,6 +69,15 @@ pub fn json(value: &impl serde::Serialize) -> Result<String, Failure> {
         }
     }
     Ok(safe)
+}
+
+/// Text as one word of a shell's command.
+pub fn shell_word(text: &str) -> String {
+    let is_plain = |character: char| character.is_ascii_alphanumeric() || "._-/:,=".contains(character);
+    if !text.is_empty() && text.chars().all(is_plain) {
+        return text.to_owned();
+    }
+    format!("'{}'", text.replace('\'', r"'\''"))
 }
 
 /// `1 topic`, `2 topics`.

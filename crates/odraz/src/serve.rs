@@ -3,8 +3,9 @@
 use std::path::PathBuf;
 
 use odraz_server::Server;
+use odraz_settings::security::SecurityProtocol;
 use odraz_settings::{
-    MirrorSettings, NodeSettings, Patterns, Properties, ServeOverrides, parse_address_list,
+    MirrorSettings, NodeSettings, Patterns, Properties, ServeOverrides, parse_addresses_for,
 };
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::signal::unix::{Signal, SignalKind, signal};
@@ -20,7 +21,7 @@ const MIRROR_NAME: &str = "default";
 #[command(after_help = "Examples:
   odraz serve
   odraz serve --mirror kafka-1:9092,kafka-2:9092 --topics 'orders,payments-.*'
-  odraz serve --config server.properties --set node.id=2
+  odraz serve --config server.properties --set node.id=2 --log-format json
 
 Logs go to standard error. ODRAZ_LOG sets their level: off, error, warn, info (the default), debug or trace.")]
 pub struct Serve {
@@ -36,7 +37,7 @@ pub struct Serve {
     /// Where Kafka clients connect [default: 127.0.0.1:9092]
     #[arg(long, value_name = "HOST:PORT")]
     listen: Option<String>,
-    /// Where health and metrics are served [default: 127.0.0.1:8092]
+    /// Where the status page, health checks and metrics are served [default: 127.0.0.1:8092]
     #[arg(long, value_name = "HOST:PORT|off")]
     http: Option<String>,
     /// Copy this Kafka cluster, in a mirror named `default`
@@ -48,12 +49,15 @@ pub struct Serve {
     /// Copy only these: comma-separated names or regular expressions [default: every ordinary topic]
     #[arg(long, value_name = "PATTERNS", requires = "mirror", value_parser = parse_patterns)]
     topics: Option<Patterns>,
+    /// How the log is written [default: $ODRAZ_LOG_FORMAT, then text]
+    #[arg(long, value_name = "FORMAT", ignore_case = true)]
+    log_format: Option<logging::Format>,
 }
 
 impl Serve {
     pub fn run(self) -> Result<(), Failure> {
-        logging::start()?;
-        let settings = self.node_settings()?;
+        logging::start(self.log_format)?;
+        let mut settings = self.node_settings()?;
         let mirror = self.mirror_properties()?;
         let mirror_settings = mirror.as_ref().map(MirrorSettings::parse).transpose()?;
         for notice in
@@ -61,6 +65,8 @@ impl Serve {
         {
             tracing::warn!("{notice}");
         }
+        settings.access.startup_mirror =
+            mirror_settings.map(|mirror| (MIRROR_NAME.to_owned(), mirror.client));
         raise_file_limit();
         cli::block_on(tokio::runtime::Builder::new_multi_thread(), run_node(settings, mirror))
     }
@@ -78,13 +84,18 @@ impl Serve {
 
     fn mirror_properties(&self) -> Result<Option<Properties>, Failure> {
         let Some(source) = &self.mirror else { return Ok(None) };
-        parse_address_list(source).map_err(|error| Failure::Usage(format!("--mirror: {error}")))?;
+        // Its scheme is judged later, along with security.protocol.
+        parse_addresses_for(source, SecurityProtocol::SaslSsl)
+            .map_err(|error| Failure::Usage(format!("--mirror: {error}")))?;
         let mut properties = properties::gather(self.mirror_config.as_deref(), &[])?;
         properties.insert("bootstrap.servers".to_owned(), source.clone());
         let include = properties.entry("topics.include".to_owned()).or_insert_with(|| ALL_TOPICS.to_owned());
         if let Some(topics) = &self.topics {
             *include = topics.to_string();
         }
+        // A fault in the settings explains more than the store that cannot be read because of it.
+        MirrorSettings::parse(&properties)?;
+        properties::inline_stores(&mut properties)?;
         Ok(Some(properties))
     }
 }

@@ -74,6 +74,14 @@ impl Journal {
 
     /// Erases a torn frame, and syncs what a killed process may have left unsynced.
     pub fn recover(&mut self) -> io::Result<()> {
+        for path in [parent_dir(&self.path), &self.path] {
+            if let Err(error) = self.disk.make_private(path) {
+                tracing::warn!(
+                    "{} may hold secrets, and cannot be closed to other users: {error}",
+                    path.display()
+                );
+            }
+        }
         let mut tail = vec![0; usize::try_from(self.room_bytes()).map_err(io::Error::other)?];
         self.file.read_exact_at(&mut tail, self.end)?;
         tail.truncate(written_bytes(&tail));

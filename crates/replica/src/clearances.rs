@@ -38,16 +38,14 @@ impl Clearances {
 
     /// Takes the coordinator's answer: the two epochs, or `None` for a refusal.
     pub fn settle(&mut self, producer_id: i64, ticket: u64, granted: Option<(i16, i32)>) {
+        // A coordinator that has been replaced may not know that the transaction is over.
+        let granted = granted.filter(|(_, epoch)| !self.is_replaced(producer_id, *epoch));
         let Some(clearance) =
             self.by_producer.get_mut(&producer_id).filter(|clearance| clearance.ticket == ticket)
         else {
             return;
         };
-        // A coordinator that has been replaced may not know that the transaction is over.
-        let is_current = |(_, epoch): &(i16, i32)| {
-            self.coordinator_epochs.get(&producer_id).is_none_or(|latest| epoch >= latest)
-        };
-        clearance.granted = clearance.granted.max(granted.filter(is_current));
+        clearance.granted = clearance.granted.max(granted);
         if clearance.granted.is_none() {
             self.void(producer_id);
         }
@@ -66,6 +64,11 @@ impl Clearances {
         }
         let latest = self.coordinator_epochs.entry(producer_id).or_default();
         *latest = coordinator_epoch.max(*latest);
+    }
+
+    /// Whether a later coordinator than this one has been noted.
+    pub fn is_replaced(&self, producer_id: i64, coordinator_epoch: i32) -> bool {
+        self.coordinator_epochs.get(&producer_id).is_some_and(|latest| coordinator_epoch < *latest)
     }
 
     /// For a new leader epoch, before which markers may have come by replication.

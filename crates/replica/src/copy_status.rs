@@ -5,6 +5,8 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, Ordering};
 
+use odraz_metadata::LocalEpoch;
+
 /// When a connection last brought a reply. An incremental reply vouches for the idle partitions that it leaves
 /// out, so they all share this instead of being touched one by one.
 #[derive(Debug, Default)]
@@ -25,8 +27,18 @@ impl Contact {
     }
 }
 
+/// The leader whose log was found to continue the copy, and the local epoch in which it was.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Agreement {
+    pub broker: i32,
+    pub remote_epoch: i32,
+    pub local_epoch: LocalEpoch,
+}
+
 #[derive(Debug, Default)]
 pub struct CopyStatus {
+    /// It lasts no longer than `contact`.
+    agreement: Option<Agreement>,
     /// The connection whose replies cover this partition now.
     contact: Option<Arc<Contact>>,
     /// The last contact before `contact` was lost.
@@ -81,6 +93,35 @@ impl CopyStatus {
         self.problem.take()
     }
 
+    /// Notes where the source ends, from a call that stands in for a fetch. It proves nothing about the log, so it
+    /// only keeps up what a fetch on this connection has shown.
+    pub fn observe_end(
+        &mut self,
+        contact: &Arc<Contact>,
+        source_end: i64,
+        local_end: i64,
+        previous_reply_ms: i64,
+    ) {
+        if self.contact.as_ref().is_some_and(|current| Arc::ptr_eq(current, contact)) {
+            // A synchronous copy may fetch beyond the end that others are told.
+            let source_end = source_end.max(self.source_end.unwrap_or(source_end));
+            self.observe(contact, source_end, (local_end, local_end), previous_reply_ms);
+        }
+    }
+
+    /// Notes whose reply was just observed. Says whether that is news.
+    pub fn agree(&mut self, broker: i32, remote_epoch: i32, local_epoch: LocalEpoch) -> bool {
+        let agreement = Agreement { broker, remote_epoch, local_epoch };
+        self.agreement.replace(agreement) != Some(agreement)
+    }
+
+    /// `None` unless that leader still answers.
+    pub fn agreement(&self, now_ms: i64) -> Option<Agreement> {
+        let contact = self.contact.as_ref()?;
+        self.agreement
+            .filter(|_| now_ms - contact.last_reply_ms.load(Ordering::Relaxed) <= contact.patience_ms)
+    }
+
     /// Notes a failed attempt. Returns the number in a row, and whether the problem is a new one.
     pub fn fail(&mut self, problem: &str, local_end: i64) -> (u32, bool) {
         self.detach(local_end);
@@ -106,6 +147,7 @@ impl CopyStatus {
     }
 
     fn detach(&mut self, local_end: i64) {
+        self.agreement = None;
         if let Some(contact) = self.contact.take() {
             self.lost_contact_ms = Some(contact.last_reply_ms.load(Ordering::Relaxed));
             if self.source_end.is_some_and(|end| end <= local_end) {
@@ -168,6 +210,18 @@ mod tests {
             (health.source_end, health.last_source_end, health.contact_age_ms),
             (None, Some(10), Some(2000))
         );
+    }
+
+    #[test]
+    fn an_end_alone_keeps_the_lag_known_but_never_makes_it_so() {
+        let (mut status, contact) = (CopyStatus::default(), Arc::new(Contact::new(5000)));
+        status.observe_end(&contact, 10, 10, contact.replied(500));
+        assert_eq!(status.health(10, 500).source_end, None);
+        observe(&mut status, &contact, 1000, 10, (10, 10));
+        status.observe_end(&contact, 30, 10, contact.replied(9000));
+        status.observe_end(&contact, 20, 10, contact.replied(9500));
+        let health = status.health(10, 9500);
+        assert_eq!((health.source_end, health.behind_ms), (Some(30), Some(8500)));
     }
 
     #[test]

@@ -10,6 +10,8 @@ use odraz_records::{BatchError, BatchHeader, batches};
 use odraz_wire::messages::fetch::{FetchPartition, PartitionData};
 use odraz_wire::{ErrorCode, Records};
 
+use crate::batch_identity::{is_cleaned, is_same_batch};
+
 #[derive(Debug)]
 pub struct Cursor {
     next_offset: i64,
@@ -89,6 +91,11 @@ impl Cursor {
 
     pub fn last_epoch(&self) -> Option<i32> {
         self.last_batch.map(|batch| batch.partition_leader_epoch).filter(|&epoch| epoch >= 0)
+    }
+
+    /// Whether a reply can be judged without knowing which offset was asked for.
+    pub fn only_appends(&self) -> bool {
+        self.confirmed && self.leader_epoch >= 0
     }
 
     pub fn remote_is_behind(&self) -> bool {
@@ -219,20 +226,6 @@ impl Cursor {
         }
         Step::Append(Copied { batches: bytes.slice(..taken_bytes), ..copied })
     }
-}
-
-/// Compaction on either side changes a batch's records and CRC, but not where it lies or who wrote it.
-fn is_same_batch(local: &BatchHeader, remote: &BatchHeader) -> bool {
-    let identity = |batch: &BatchHeader| {
-        let producer = (batch.producer_id, batch.producer_epoch, batch.base_sequence);
-        (batch.base_offset, batch.last_offset_delta, batch.partition_leader_epoch, producer)
-    };
-    identity(local) == identity(remote)
-        && (local.crc == remote.crc || is_cleaned(local) || is_cleaned(remote))
-}
-
-fn is_cleaned(batch: &BatchHeader) -> bool {
-    batch.record_count <= batch.last_offset_delta || batch.delete_horizon_ms().is_some()
 }
 
 #[cfg(test)]

@@ -23,11 +23,17 @@ pub struct FetchSession {
     changed: BTreeSet<RemotePartition>,
     removed: BTreeSet<RemotePartition>,
     full_fetches: usize,
+    begin_after: Option<RemotePartition>,
 }
 
 impl FetchSession {
     pub fn is_empty(&self) -> bool {
         self.wanted.is_empty()
+    }
+
+    /// Whether the broker keeps a session that has exactly these partitions.
+    pub fn is_settled(&self) -> bool {
+        self.epoch > 0 && self.removed.is_empty() && !self.is_empty()
     }
 
     pub fn contains(&self, partition: &RemotePartition) -> bool {
@@ -57,16 +63,21 @@ impl FetchSession {
         self.epoch = 0;
     }
 
+    /// Has the next request name the partitions behind this one first, as a broker serves new ones in that order.
+    pub fn begin_after(&mut self, partition: &RemotePartition) {
+        self.begin_after = Some(partition.clone());
+    }
+
     /// Fills in the session fields and partitions of `request`. Its reply must go to [`Self::accept`].
     pub fn next_request(&mut self, mut request: FetchRequest) -> FetchRequest {
         let (changed, removed) = (std::mem::take(&mut self.changed), std::mem::take(&mut self.removed));
         (request.session_id, request.session_epoch) = (self.id, self.epoch);
         let mut listed: Vec<&RemotePartition> = changed.iter().collect();
+        let mut first = 0;
         if self.epoch == 0 {
             // A broker without a free session serves in request order, so the first place must go round.
             listed = self.wanted.keys().collect();
-            let first = self.full_fetches.checked_rem(listed.len()).unwrap_or(0);
-            listed.rotate_left(first);
+            first = self.full_fetches.checked_rem(listed.len()).unwrap_or(0);
             self.full_fetches += 1;
         } else {
             request.forgotten_topics_data =
@@ -76,6 +87,10 @@ impl FetchSession {
                     partitions: all.iter().map(|partition| partition.index).collect(),
                 });
         }
+        if let Some(last) = self.begin_after.take() {
+            first = listed.partition_point(|partition| **partition <= last);
+        }
+        listed.rotate_left(first);
         request.topics = by_topic(&listed, |first, all| FetchTopic {
             topic: first.topic.to_string(),
             topic_id: first.topic_id,
@@ -157,6 +172,16 @@ mod tests {
         exchange(&mut session, 0, ErrorCode::FETCH_SESSION_ID_NOT_FOUND);
         assert_eq!(exchange(&mut session, 0, ErrorCode::NONE), (0, vec![1, 2, 0], vec![]));
         assert_eq!(exchange(&mut session, 0, ErrorCode::NONE), (0, vec![2, 0, 1], vec![]));
+    }
+
+    #[test]
+    fn partitions_that_rejoin_take_turns() {
+        let mut session = opened();
+        (1..3).for_each(|index| session.remove(&key(index)));
+        exchange(&mut session, 7, ErrorCode::NONE);
+        (1..3).for_each(|index| set(&mut session, index, 0));
+        session.begin_after(&key(1));
+        assert_eq!(exchange(&mut session, 7, ErrorCode::NONE), (2, vec![2, 1], vec![]));
     }
 
     #[test]

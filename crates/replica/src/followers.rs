@@ -8,6 +8,7 @@ use odraz_metadata::elections::IsrChange;
 /// The leader's log at one moment.
 #[derive(Debug, Clone, Copy)]
 pub struct LeaderLog {
+    /// What the in-sync replicas are known to hold. Without synchronous mirrors, it is the high watermark.
     pub high_watermark: i64,
     /// Where the last batch ends. A mirror's log can end further on, after a gap that followers cannot fetch.
     pub data_end: i64,
@@ -45,8 +46,11 @@ impl Followers {
         self.positions.get(&follower).copied()
     }
 
+    /// A late fetch from before a restart is ignored: it may claim records that the follower has lost since.
     pub fn fetched(&mut self, follower: i32, position: Position) {
-        self.positions.insert(follower, position);
+        if self.position(follower).is_none_or(|known| known.broker_epoch <= position.broker_epoch) {
+            self.positions.insert(follower, position);
+        }
     }
 
     fn reach(&self, follower: i32, log: LeaderLog) -> Option<i64> {
@@ -163,6 +167,15 @@ mod tests {
             (change.add, followers.high_watermark(&partition, 1, log(5, 10))),
             (vec![(2, 7)], Some(10))
         );
+    }
+
+    #[test]
+    fn late_fetch_from_before_a_restart_counts_for_nothing() {
+        let mut followers = Followers::new(0);
+        followers.fetched(2, Position { broker_epoch: 8, ..at(5) });
+        followers.fetched(2, at(9));
+        assert!(followers.consider(2, 8, &partition(&[1]), log(5, 10)));
+        assert_eq!(followers.high_watermark(&partition(&[1, 2]), 2, log(5, 10)), Some(5));
     }
 
     #[test]

@@ -4,7 +4,9 @@
 
 pub mod admission;
 mod backoff;
+mod batch_identity;
 mod clearances;
+mod common_point;
 pub mod config_sync;
 mod copy_status;
 mod cursor;
@@ -15,6 +17,7 @@ mod sequences;
 
 pub use backoff::backoff_ms;
 pub use clearances::Clearances;
+pub use common_point::CommonPointSearch;
 pub use copy_status::{Contact, CopyHealth, CopyStatus};
 pub use cursor::{Copied, Cursor, Divergence, Step};
 pub use delayed_starts::DelayedStarts;

@@ -66,22 +66,30 @@ pub async fn committed(
     end_offset: i64,
     timeout: Duration,
 ) -> Result<(), ErrorCode> {
-    let role = replica.role();
+    if needs_sync(node, replica, &replica.role(), end_offset) {
+        synced(node, replica, end_offset).await?;
+    }
+    let outcome = replica.wait_for(|| {
+        let (outcome, role) = (replication_outcome(replica, epoch, end_offset), replica.role());
+        // A topic that has become a mirror waits for no mirror of its own, so its high watermark proves too little.
+        if role.partition.is_read_only() && role.rules.settings.min_insync_mirrors > 0 {
+            return Some(Err(ErrorCode::NOT_LEADER_OR_FOLLOWER));
+        }
+        let is_stuck = role.is_under_min_isr() || role.is_under_min_mirrors();
+        outcome.or(is_stuck.then_some(Err(ErrorCode::NOT_ENOUGH_REPLICAS_AFTER_APPEND)))
+    });
+    tokio::time::timeout(timeout, outcome).await.unwrap_or(Err(ErrorCode::REQUEST_TIMED_OUT))
+}
+
+/// Whether `acks=all` promises more for all below `end_offset` than the high watermark shows.
+pub fn needs_sync(node: &Node, replica: &Replica, role: &Role, end_offset: i64) -> bool {
     let stands_alone = role.partition.replicas.len() - role.partition.adding().len() == 1
         && match node.settings.single_replica_sync {
             SingleReplicaSync::All => true,
             SingleReplicaSync::Internal => is_internal(&replica.topic),
             SingleReplicaSync::None => false,
         };
-    if stands_alone || is_flush_due(replica, &role, end_offset) {
-        synced(node, replica, end_offset).await?;
-    }
-    let outcome = replica.wait_for(|| {
-        let is_stuck =
-            || replica.role().is_under_min_isr().then_some(Err(ErrorCode::NOT_ENOUGH_REPLICAS_AFTER_APPEND));
-        replication_outcome(replica, epoch, end_offset).or_else(is_stuck)
-    });
-    tokio::time::timeout(timeout, outcome).await.unwrap_or(Err(ErrorCode::REQUEST_TIMED_OUT))
+    stands_alone || is_flush_due(replica, role, end_offset)
 }
 
 /// Whether the topic's `flush.messages` or `flush.ms` asks for a sync before the reply.

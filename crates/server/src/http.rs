@@ -1,31 +1,66 @@
 //! The HTTP port. It only reads.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use axum::Router;
 use axum::extract::State;
-use axum::http::StatusCode;
-use axum::http::header::CONTENT_TYPE;
+use axum::http::header::{ACCEPT, CONTENT_TYPE, VARY};
+use axum::http::{HeaderMap, StatusCode};
 use axum::response::IntoResponse;
 use axum::routing::get;
+use odraz_metadata::BrokerState;
 use tokio::net::TcpListener;
 
-use crate::metrics;
+use crate::cluster::membership::own_record;
+use crate::metrics::{self, Format};
 use crate::node::Node;
 
 pub async fn serve(node: Arc<Node>, socket: TcpListener) {
-    let routes = Router::new().route("/healthz", get("ok\n")).route("/metrics", get(scrape)).with_state(node);
+    let routes = Router::new()
+        .route("/healthz", get("ok\n"))
+        .route("/readyz", get(readiness))
+        .route("/metrics", get(scrape))
+        .merge(crate::page::routes())
+        .with_state(node);
     if let Err(error) = axum::serve(socket, routes).await {
         tracing::error!("the HTTP port has stopped: {error}");
     }
 }
 
-async fn scrape(State(node): State<Arc<Node>>) -> Result<impl IntoResponse, StatusCode> {
-    let scraped = node.clone();
-    let text = node
-        .workers
-        .aside(move || metrics::render(scraped))
-        .await
-        .map_err(|_| StatusCode::INTERNAL_SERVER_ERROR)?;
-    Ok(([(CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], text))
+/// Why clients should go to another node. No mirror is a reason: a node is needed most when its source is dead.
+pub fn unreadiness(node: &Node) -> Option<&'static str> {
+    const CUT_OFF: &str = "it reaches no majority of the voters";
+    let view = node.view();
+    if !view.is_ready() {
+        return Some("it is joining its cluster, or opening its logs");
+    }
+    if !node.settings.cluster.is_broker {
+        return node.metadata.quorum.status().leader.is_none().then_some(CUT_OFF);
+    }
+    match own_record(node, &view.image).map(|broker| broker.state) {
+        Some(BrokerState::Stopped) | None => Some("it is stopping"),
+        _ if node.is_cut_off.load(Ordering::Relaxed) => Some(CUT_OFF),
+        Some(BrokerState::Fenced) => Some("it has been fenced, as the voters did not hear it"),
+        Some(BrokerState::Active) => {
+            node.data_dirs.working().next().is_none().then_some("all its data folders have failed")
+        }
+    }
+}
+
+async fn readiness(State(node): State<Arc<Node>>) -> (StatusCode, String) {
+    match unreadiness(&node) {
+        None => (StatusCode::OK, "ok\n".to_owned()),
+        Some(reason) => {
+            (StatusCode::SERVICE_UNAVAILABLE, format!("not ready: {reason}; see `odraz cluster status`\n"))
+        }
+    }
+}
+
+async fn scrape(State(node): State<Arc<Node>>, headers: HeaderMap) -> Result<impl IntoResponse, StatusCode> {
+    let mut accepted = headers.get_all(ACCEPT).iter().filter_map(|value| value.to_str().ok());
+    let takes_open_metrics = accepted.any(|types| types.contains("application/openmetrics-text"));
+    let format = if takes_open_metrics { Format::OpenMetrics } else { Format::Text };
+    let body = metrics::render(&node, format).await.map_err(|_| StatusCode::INTERNAL_SERVER_ERROR)?;
+    Ok(([(CONTENT_TYPE, format.content_type()), (VARY, "Accept")], body))
 }

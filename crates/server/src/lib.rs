@@ -1,5 +1,6 @@
 //! The node: listeners, request handlers and the tasks that drive the other crates.
 
+mod access;
 mod api;
 mod append;
 mod cleaner;
@@ -15,12 +16,20 @@ mod metrics;
 mod mirror;
 mod net;
 mod node;
+mod page;
 mod producer_ids;
+mod readiness;
 mod replicas;
 mod replication;
 mod server;
 mod share;
+mod shell;
+mod switchover;
+mod synchrony;
+mod throttle;
 mod transactions;
+mod users;
+mod verification;
 mod workers;
 
 pub use environment::Environment;

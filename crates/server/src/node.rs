@@ -12,6 +12,7 @@ use tokio::sync::{Notify, watch};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
+use crate::access::Denials;
 use crate::api::FetchSessions;
 use crate::cluster::Peers;
 use crate::cluster::controller::Liveness;
@@ -37,6 +38,7 @@ pub struct Node {
     pub data_dirs: DataDirs,
     pub peers: Arc<Peers>,
     pub liveness: Liveness,
+    pub denials: Denials,
     /// It reaches no majority of the voters, so its metadata may be old.
     pub is_cut_off: AtomicBool,
     pub follower_caught_up: Notify,
@@ -49,6 +51,11 @@ pub struct Node {
     pub producer_ids: ProducerIds,
     pub groups: Groups,
     pub transactions: crate::transactions::Transactions,
+    pub readiness: crate::readiness::Readiness,
+    pub verifications: crate::verification::Verifications,
+    pub page: crate::page::Page,
+    pub throttles: crate::throttle::Throttles,
+    pub traffic: crate::metrics::Traffic,
     pub tasks: Tasks,
 }
 
@@ -73,6 +80,7 @@ impl Node {
             workers: Workers::start(thread_count).map_err(StartError::Threads)?,
             incarnation: env.random_id(),
             liveness: Liveness::default(),
+            denials: Denials::default(),
             is_cut_off: AtomicBool::new(false),
             follower_caught_up: Notify::new(),
             views: watch::Sender::default(),
@@ -82,6 +90,11 @@ impl Node {
             producer_ids: ProducerIds::default(),
             groups: crate::groups::coordinator(&settings.groups),
             transactions: crate::transactions::coordinator(&settings.transactions),
+            readiness: Default::default(),
+            verifications: Default::default(),
+            page: Default::default(),
+            throttles: Default::default(),
+            traffic: Default::default(),
             tasks: Tasks::default(),
             settings,
             env,

@@ -20,6 +20,8 @@ use crate::{http, mirror, replicas, replication};
 pub enum StartError {
     #[error("cannot listen on {address}: {}; choose another address with {flag}", bind_advice(.cause))]
     Listen { address: Address, flag: &'static str, cause: io::Error },
+    #[error("cannot secure listener {listener}: {problem}")]
+    Secure { listener: String, problem: String },
     #[error(transparent)]
     DataDir(#[from] DataDirError),
     #[error(transparent)]
@@ -78,6 +80,7 @@ impl Server {
         node.tasks.spawn(controller::log_leaders(node.clone()));
         let serving = async {
             membership::join(&node, endpoints).await?;
+            crate::users::add_first(&node).await;
             open_for_clients(&node).await;
             Ok::<(), StartError>(())
         };
@@ -159,7 +162,11 @@ async fn open_for_clients(node: &Arc<Node>) {
         tasks.spawn_vital("transaction coordinator", crate::transactions::run(node.clone())).detach();
         tasks.spawn_vital("share upkeep", crate::share::run_upkeep(node.clone())).detach();
         tasks.spawn_vital("mirror supervisor", mirror::supervise(node.clone())).detach();
+        tasks.spawn_vital("switchover", crate::switchover::run(node.clone())).detach();
+        tasks.spawn_vital("synchrony", crate::synchrony::run(node.clone())).detach();
         tasks.spawn_vital("mirror lifecycle", mirror::run_lifecycle(node.clone())).detach();
     }
+    tasks.spawn_vital("readiness", crate::readiness::run(node.clone())).detach();
+    tasks.spawn_vital("status page", crate::page::run(node.clone())).detach();
     info!("node {} of cluster {} is serving", node.id(), node.view().image.cluster.cluster_id);
 }

@@ -6,6 +6,7 @@ use std::str::FromStr;
 
 use crate::SettingsError;
 use crate::error::quoted;
+use crate::security::SecurityProtocol;
 
 const MAX_HOST_BYTES: usize = 255;
 const ANY_HOST: &str = "0.0.0.0";
@@ -101,9 +102,14 @@ fn parse_port(text: &str) -> Result<u16, &'static str> {
 
 /// Parses addresses to connect to, separated by commas or spaces, each with an optional `PLAINTEXT://`.
 pub fn parse_address_list(text: &str) -> Result<Vec<Address>, SettingsError> {
+    parse_addresses_for(text, SecurityProtocol::Plaintext)
+}
+
+/// As [`parse_address_list`], where an address may also begin with a scheme that `protocol` lives up to.
+pub fn parse_addresses_for(text: &str, protocol: SecurityProtocol) -> Result<Vec<Address>, SettingsError> {
     let mut addresses = Vec::new();
     for item in text.split(',').flat_map(str::split_whitespace) {
-        let address: Address = without_scheme(item)?.parse()?;
+        let address: Address = without_scheme(item, protocol)?.parse()?;
         if address.port == 0 {
             return Err(not_an_address(item, "nothing can be reached on port 0; give the broker's port"));
         }
@@ -116,11 +122,16 @@ pub fn parse_address_list(text: &str) -> Result<Vec<Address>, SettingsError> {
 }
 
 /// Kafka's clients accept any listener name here. One that asks for security must not be dropped.
-fn without_scheme(item: &str) -> Result<&str, SettingsError> {
+fn without_scheme(item: &str, protocol: SecurityProtocol) -> Result<&str, SettingsError> {
     let Some((scheme, address)) = item.split_once("://") else { return Ok(item) };
     let scheme = scheme.to_ascii_lowercase();
-    if ["ssl", "sasl", "tls", "https"].iter().any(|secure| scheme.contains(secure)) {
-        return Err(not_an_address(item, "TLS and SASL are not supported yet; name a PLAINTEXT listener"));
+    let asks_for_tls = ["ssl", "tls", "https"].iter().any(|secure| scheme.contains(secure));
+    if (asks_for_tls && !protocol.uses_tls()) || (scheme.contains("sasl") && !protocol.uses_sasl()) {
+        let fix = format!(
+            "security.protocol is {}; set it in a file of client properties, or leave the scheme out",
+            protocol.name()
+        );
+        return Err(not_an_address(item, &fix));
     }
     Ok(address.trim_end_matches('/'))
 }

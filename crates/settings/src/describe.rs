@@ -8,6 +8,9 @@ use crate::{KeyDef, NODE_KEYS, Properties};
 pub enum ConfigSource {
     /// Set on the topic or mirror itself.
     Topic = 1,
+    DynamicBroker = 2,
+    /// Set for all brokers while they run.
+    DynamicDefaultBroker = 3,
     StaticBroker = 4,
     Default = 5,
     Group = 8,

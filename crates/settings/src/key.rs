@@ -177,6 +177,19 @@ impl KeyDef {
     }
 }
 
+/// Several tables as one, of `ROWS` rows in all.
+pub(crate) const fn joined<const ROWS: usize>(tables: &[&[KeyDef]]) -> [KeyDef; ROWS] {
+    let mut rows = [tables[0][0]; ROWS];
+    let (mut table, mut filled) = (0, 0);
+    while table < tables.len() {
+        let (_, rest) = rows.split_at_mut(filled);
+        rest.split_at_mut(tables[table].len()).0.copy_from_slice(tables[table]);
+        filled += tables[table].len();
+        table += 1;
+    }
+    rows
+}
+
 pub(crate) fn find(table: &'static [KeyDef], name: &str) -> Option<&'static KeyDef> {
     table.iter().find(|def| def.name == name)
 }
@@ -191,5 +204,7 @@ pub fn is_secret(key: &str) -> bool {
     const PARTS: &[&str] = &["password", "passphrase", "secret", "jaas", "credential", "user.info"];
     const ENDINGS: &[&str] = &[".key", ".key.pem", ".token", ".certificates", ".certificate.chain"];
     let key = crate::spelling::normalised(key);
+    // In `client.credentials.client.id` the word only names an OAuth grant.
+    let key = key.replace("client.credentials.client.", "");
     PARTS.iter().any(|part| key.contains(part)) || ENDINGS.iter().any(|ending| key.ends_with(ending))
 }

@@ -37,6 +37,7 @@ fn given_values_are_read() {
     assert_eq!(settings.client.receive_buffer_bytes, Some(4096));
     assert_eq!((settings.deletion_delay, settings.fetch_partition_max_bytes), (Duration::from_millis(7), 9));
     assert_eq!(settings.source_cluster_id.as_deref(), Some("abc"));
+    assert!(!settings.is_synchronous && mirror("mode=Sync").unwrap().is_synchronous);
 }
 
 #[test]
@@ -61,11 +62,18 @@ fn an_existing_client_file_is_accepted_with_notices_and_shows_no_secret() {
 #[test]
 fn what_a_mirror_cannot_honour_is_refused() {
     for (text, words) in [
-        ("security.protocol=sasl_ssl", "security.protocol: TLS and SASL are not supported yet"),
+        ("security.protocol=sasl_ssl", "sasl.mechanism: set it to one of"),
         ("security.protocol=tls", "one of PLAINTEXT"),
         ("security_protocol=SSL", "did you mean 'security.protocol'"),
-        ("sasl.jaas.config=hunter2", "sasl.jaas.config: TLS and SASL"),
-        ("mode=Sync", "not supported yet"),
+        ("sasl.jaas.config=hunter2", "sasl.jaas.config: it has no effect until you set security.protocol"),
+        ("security.protocol=SSL;ssl.truststore.locaton=a", "did you mean 'ssl.truststore.location'"),
+        ("security.protocol=SSL;ssl.crl.location=a", "unknown key 'ssl.crl.location'"),
+        ("security.protocol=SSL;ssl.enabled.protocols=TLSv1,TLSv1.1", "add TLSv1.2 or TLSv1.3"),
+        ("security.protocol=SSL;ssl.engine.factory.class=my.Factory", "cannot run here"),
+        ("security.protocol=SSL;ssl.truststore.location=a;ssl.truststore.certificates=b", "keep only one"),
+        ("security.protocol=SSL;ssl.keystore.certificate.chain=b", "needs its private key"),
+        ("security.protocol=SSL;ssl.endpoint.identification.algorithm=\"\"", "nothing at all after the ="),
+        ("mode=semi", "sync"),
         ("topic.include=a", "did you mean 'topics.include'"),
         ("mirror.topics.exclude=a", "did you mean 'topics.exclude'"),
         ("topics.include=*", "topics.include: '*'"),
@@ -77,4 +85,66 @@ fn what_a_mirror_cannot_honour_is_refused() {
     ] {
         assert_refused(mirror(text), words);
     }
+}
+
+#[test]
+fn only_a_change_that_could_show_credentials_to_others_counts_as_exposure() {
+    let plain = "bootstrap.servers=a:1,b:1;security.protocol=SASL_SSL;sasl.mechanism=PLAIN;sasl.username=u;sasl.password=p";
+    let oauth = format!(
+        "{plain};sasl.mechanism=OAUTHBEARER;sasl.oauthbearer.token.endpoint.url=https://a.example;\
+         sasl.oauthbearer.client.id=i;sasl.oauthbearer.client.secret=s"
+    );
+    let unchecked = format!("{plain};ssl.endpoint.identification.algorithm=");
+    for (old, change, exposure) in [
+        (plain, "bootstrap.servers=b:1", None),
+        (plain, "sasl.username=v;request.timeout.ms=900;topics.include=a", None),
+        (&unchecked, "ssl.endpoint.identification.algorithm=https", None),
+        (&oauth, "sasl.login.read.timeout.ms=5", None),
+        (plain, "bootstrap.servers=a:2", Some("the address")),
+        (plain, "security.protocol=SSL", Some("security.protocol")),
+        (plain, "sasl.mechanism=SCRAM-SHA-256", Some("sasl.mechanism")),
+        (plain, "ssl.ca.location=/a", Some("the trust store")),
+        (&oauth, "sasl.oauthbearer.token.endpoint.url=http://a.example", Some("the token server")),
+    ] {
+        let (old, new) = (mirror(old).unwrap(), mirror(&format!("{old};{change}")).unwrap());
+        assert_eq!(security::new_exposure(&old.client, &new.client), exposure, "{change}");
+    }
+}
+
+#[test]
+fn a_long_value_travels_in_parts_and_comes_back_whole() {
+    let whole = Properties::from([("a".into(), "ž".repeat(200_000)), ("a.b".into(), String::new())]);
+    let split = parts::split_long_values(&whole);
+    assert!(split.values().all(|part| part.len() <= 32_767));
+    assert!(parts::join_long_values(&split) == whole);
+}
+
+#[test]
+fn unreadable_acl_rules_are_refused_but_do_not_stop_a_stored_mirror() {
+    let pairs = [("bootstrap.servers", "source:9092"), ("acls.include", "*")];
+    let properties = pairs.map(|(key, value)| (key.to_owned(), value.to_owned())).into();
+    let refusal = MirrorSettings::parse(&properties).unwrap_err();
+    let stored = MirrorSettings::parse_stored(&properties).unwrap();
+    assert!(refusal.to_string().starts_with("acls.include") && stored.acls_include.is_empty());
+    assert_eq!(stored.acl_fault, Some(refusal));
+}
+
+#[test]
+fn an_address_may_have_a_scheme_that_the_protocol_lives_up_to() {
+    let parse = |servers: &str| {
+        let pairs = [("bootstrap.servers", servers), ("security.protocol", "SSL")];
+        MirrorSettings::parse(&pairs.map(|(key, value)| (key.to_owned(), value.to_owned())).into())
+    };
+    assert_eq!(parse("SSL://a:1,b:2").unwrap(), parse("a:1,b:2").unwrap());
+    assert!(parse("SASL_SSL://a:1").unwrap_err().to_string().contains("security.protocol is SSL"));
+}
+
+#[test]
+fn another_spelling_is_the_same_value_except_in_a_secret() {
+    use odraz_settings::is_same_mirror_value as is_same;
+    assert!(is_same("security.protocol", "sasl_ssl", "SASL_SSL"));
+    assert!(is_same("skip.old.message.formats", "TRUE", "true"));
+    assert!(!is_same("security.protocol", "SSL", "SASL_SSL"));
+    assert!(!is_same("sasl.password", "secret", "secret "));
+    assert!(!is_same("fetch.min.bytes", "one", "two"));
 }

@@ -55,26 +55,22 @@ fn flags_override_the_file() {
         assert_eq!((settings.listeners.len(), &settings.listeners[0].bind), (1, &Address::new("::1", 0)));
         assert_eq!((settings.http, settings.log_dirs), (None, vec!["d".into()]));
     }
-    assert_refused(with_flags("listeners=SSL://:9093"), "SSL uses SSL");
+    assert_refused(with_flags("listeners=SSL://:9093"), "listener.name.ssl.ssl.keystore.location");
 }
 
 #[test]
 fn what_a_node_cannot_honour_is_refused() {
     for (text, words) in [
-        ("listeners=sasl_ssl://:9092", "not supported yet"),
-        ("listeners=A://:1;listener.security.protocol.map=a:ssl", "A uses SSL"),
-        (
-            "listeners=PLAINTEXT://:1,C://:2;controller.listener.names=C;listener.security.protocol.map=C:SSL",
-            "C uses SSL",
-        ),
         ("listeners=A://:1", "write A:PLAINTEXT"),
         ("listeners=localhost:9092", "NAME://HOST:PORT"),
         ("listeners=C://:1;controller.listener.names=C", "none is for clients"),
         ("advertised.listeners=PLAINTEXT://0.0.0.0:9092", "clients cannot connect"),
         ("advertised.listeners=OTHER://a:1", "not in listeners"),
-        ("authorizer.class.name=x", "access control"),
+        ("authorizer.class.name=x", "cannot run here"),
+        ("super.users=User:a", "everyone may do everything"),
+        ("principal.builder.class=x", "Java classes"),
         ("authoriser.class.name=x", "did you mean 'authorizer.class.name'"),
-        ("listener.name.a.ssl.key.password=hunter2", "not supported yet"),
+        ("listener.name.a.ssl.key.password=hunter2", "no listener has this name"),
         ("controller.quorum.voters=1@a:1,2@b:1", "a voter needs a listener of its own"),
         ("controller.quorum.bootstrap.servers=a:1,b:1", "controller.quorum.voters instead"),
         ("process.roles=broker", "needs the list of voters"),

@@ -21,7 +21,7 @@ fn source_name(source: ConfigSource) -> &'static str {
 #[test]
 fn accepts_the_values_that_kafka_accepts() {
     let probes = kafka("probes")[0][0];
-    assert_eq!(kafka("accepts").len() + 1, TOPIC_KEYS.len());
+    assert_eq!(kafka("accepts").len() + 4, TOPIC_KEYS.len());
     for row in kafka("accepts") {
         let is_valid =
             |probe: &&str| validate_topic_configs(&[(row[0].into(), (*probe).into())].into()).is_ok();
@@ -35,7 +35,7 @@ fn describes_a_topic_as_kafka_does() {
     let node =
         properties("log.retention.hours=2;log.roll.ms=5000;log.roll.hours=3;message.max.bytes=2000000");
     let mut described = describe_topic(&own, &node);
-    described.retain(|key| key.def.name != "mirror.unclean.leader.election.enable");
+    described.retain(|key| !key.def.name.contains("mirror"));
     assert_eq!(described.len(), kafka("describes").len());
     for (key, row) in described.into_iter().zip(kafka("describes")) {
         let kind = format!("{:?}", key.def.kind).to_uppercase();

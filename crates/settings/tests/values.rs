@@ -24,7 +24,7 @@ fn a_bad_address_names_the_fix() {
         ("a:0", "port 0"),
         (":9092", "host name"),
         ("a:1;b:2", "with commas"),
-        ("sasl_ssl://a:1", "not supported yet"),
+        ("sasl_ssl://a:1", "security.protocol is PLAINTEXT"),
         ("me:hunter2@a:1", "only HOST:PORT"),
         (" , ", "no address"),
         ("a\u{1b}[2J:1", "a\\u{1b}[2J"),

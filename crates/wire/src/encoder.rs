@@ -1,6 +1,6 @@
 //! Writes values, leaving holes for record batches that are sent straight from files.
 
-use crate::Wire;
+use crate::{ErrorCode, Wire};
 
 /// A place in the encoded bytes where the sender must insert `len` bytes that it knows by `token`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -14,6 +14,8 @@ pub struct Hole {
 pub struct Encoded {
     pub bytes: Vec<u8>,
     pub holes: Vec<Hole>,
+    /// The first error code among the values, at any depth but that of tagged fields.
+    pub first_error: Option<ErrorCode>,
 }
 
 #[derive(Debug)]
@@ -25,7 +27,7 @@ pub struct Encoder {
 
 impl Encoder {
     pub fn new(version: i16, flexible: bool) -> Self {
-        Self { output: Encoded { bytes: Vec::with_capacity(128), holes: Vec::new() }, version, flexible }
+        Self { output: Encoded { bytes: Vec::with_capacity(128), ..Default::default() }, version, flexible }
     }
 
     pub fn version(&self) -> i16 {
@@ -42,6 +44,12 @@ impl Encoder {
 
     pub(crate) fn hole(&mut self, token: usize, len: usize) {
         self.output.holes.push(Hole { position: self.output.bytes.len(), token, len });
+    }
+
+    pub(crate) fn note_code(&mut self, code: ErrorCode) {
+        if code.is_error() {
+            self.output.first_error.get_or_insert(code);
+        }
     }
 
     fn varint(&mut self, mut value: usize) {

@@ -67,6 +67,7 @@ impl fmt::Debug for ErrorCode {
 
 impl Wire for ErrorCode {
     fn encode(&self, encoder: &mut Encoder) {
+        encoder.note_code(*self);
         self.0.encode(encoder);
     }
 

@@ -2,6 +2,7 @@
 //!
 //! Messages are plain structs. Record batches inside them stay opaque bytes.
 
+pub mod acl;
 mod api;
 pub mod cluster;
 mod decoder;
@@ -12,7 +13,11 @@ mod macros;
 pub mod messages;
 pub mod mirror;
 mod primitives;
+pub mod readiness;
+pub mod switchover;
+pub mod synchrony;
 mod uuid;
+pub mod verification;
 
 pub use api::{Api, Request};
 pub use decoder::{DecodeError, Decoder};

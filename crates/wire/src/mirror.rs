@@ -3,6 +3,8 @@
 //! No Kafka release has fixed the API keys, so they are served from 21000 upward.
 
 use crate::prelude::*;
+use crate::readiness::SpaceForecast;
+use crate::synchrony::SynchronyStatus;
 
 /// The config resource type of a mirror.
 pub const MIRROR_RESOURCE_TYPE: i8 = 64;
@@ -62,6 +64,10 @@ wire_struct! {
         /// Added to the mirror's `topics.exclude`.
         exclude_patterns: Vec<String> => tag(0),
         dry_run: bool => tag(1),
+        /// Records that the source lacks may be moved to the rescue topic.
+        may_cut: bool => tag(2),
+        /// The topics that this mirror has failed over stay writable.
+        leaves_stopped: bool => tag(3),
     }
 }
 
@@ -134,6 +140,8 @@ wire_struct! {
         error_code: ErrorCode,
         error_message: Option<String>,
         topics: Vec<TopicResult>,
+        /// Only for the dry run of a start.
+        space: Option<SpaceForecast> => tag(0),
     }
 }
 
@@ -145,6 +153,22 @@ wire_struct! {
         /// The topic was already as asked.
         unchanged: bool => tag(0),
         partition_count: i32 => tag(1),
+        /// What a start takes out of a topic that has data.
+        cuts: Vec<PlannedCut> => tag(2),
+    }
+}
+
+wire_struct! {
+    pub struct PlannedCut {
+        partition_index: i32,
+        /// The first offset that goes.
+        offset: i64,
+        /// The records from there on, without markers. They are saved in the rescue topic.
+        record_count: i64,
+        /// Offsets below the source's log start, which retention here would have kept. They are not saved.
+        older_offset_count: i64,
+        /// Compaction has gone past `offset`, so all of the partition is fetched again.
+        is_copied_afresh: bool,
     }
 }
 
@@ -153,6 +177,10 @@ wire_struct! {
         source_cluster_id_filter: Option<Vec<String>>,
         mirror_name_filter: Option<Vec<String>>,
         desired_state_filter: Option<Vec<String>>,
+        /// Their `upstreams` must be current. A node that cannot make sure answers REQUEST_TIMED_OUT.
+        traced_topics: Vec<String> => tag(0),
+        /// How many further sources may be asked about them.
+        hops_left: i8 => tag(1),
     }
 }
 
@@ -273,6 +301,13 @@ wire_struct! {
         skipped: Vec<OffsetRange> => tag(2),
         /// A doubt about the copy that does not stop it.
         warning: Option<String> => tag(3),
+        /// Only with `mode=sync`.
+        synchrony: Option<SynchronyStatus> => tag(4),
+        /// An estimate, as no source says how many bytes lie between two offsets.
+        lag_bytes: i64 = -1 => tag(5),
+        /// What the leader has copied since it opened the partition.
+        copied_bytes: i64 = -1 => tag(6),
+        copied_records: i64 = -1 => tag(7),
     }
 }
 
@@ -337,6 +372,8 @@ wire_struct! {
         topic_name: String,
         partitions: Vec<ReportedPartition>,
         clamped: Vec<ClampedOffset>,
+        /// Its `min.insync.mirrors` is not met, so once writable it refuses `acks=all`.
+        awaits_mirror: bool => tag(0),
     }
 }
 

@@ -57,9 +57,9 @@ impl<T: Nullable> Wire for Option<T> {
     }
 }
 
-macro_rules! integers {
-    ($($integer:ty),*) => {$(
-        impl Wire for $integer {
+macro_rules! numbers {
+    ($($number:ty),*) => {$(
+        impl Wire for $number {
             fn encode(&self, encoder: &mut Encoder) {
                 encoder.put(&self.to_be_bytes());
             }
@@ -70,7 +70,7 @@ macro_rules! integers {
         }
     )*};
 }
-integers!(i8, i16, u16, i32, u32, i64, u64);
+numbers!(i8, i16, u16, i32, u32, i64, u64, f64);
 
 impl Wire for bool {
     fn encode(&self, encoder: &mut Encoder) {

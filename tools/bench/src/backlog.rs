@@ -4,6 +4,7 @@ pub mod bare_loop;
 mod follower;
 mod mirror_maker;
 mod odraz;
+mod transport;
 
 use std::path::Path;
 use std::time::Duration;
@@ -12,10 +13,10 @@ use anyhow::{Context, Result, ensure};
 use odraz_records::Compression;
 use odraz_testkit::KafkaCluster;
 
+pub use self::transport::Transport;
 use crate::load::Producer;
 use crate::meter::{Sample, settle_disk, warm_memory, watch_copy};
 use crate::options::{Options, Peer};
-use crate::peers::start_kafka;
 use crate::report::Table;
 use crate::topic::{LEADER_ID, Topic};
 
@@ -74,11 +75,17 @@ impl Backlog {
     }
 }
 
-pub fn run(options: &Options) -> Result<Table> {
-    let mut source = start_kafka();
-    let copiers = start_copiers(options, &mut source);
-    let mut table = Table::new("Copying a backlog");
-    let codecs = options.codecs_or(&[Compression::None, Compression::Lz4, Compression::Zstd]);
+pub fn run(options: &Options, transport: Transport) -> Result<Table> {
+    let mut source = transport.start_source();
+    let copiers = start_copiers(options, &transport, &mut source);
+    let (title, codecs): (_, &[_]) = match transport {
+        Transport::Plaintext => {
+            ("Copying a backlog", &[Compression::None, Compression::Lz4, Compression::Zstd])
+        }
+        // What TLS costs depends on the bytes, and not on what they hold.
+        Transport::Tls(_) => ("Copying a backlog over TLS", &[Compression::Lz4]),
+    };
+    let (mut table, codecs) = (Table::new(title), options.codecs_or(codecs));
     for (index, codec) in codecs.into_iter().enumerate() {
         let producer = Producer::new(codec)?;
         let whole = Backlog::fill(&source, &producer, codec, options.full_bytes())?;
@@ -97,19 +104,23 @@ pub fn run(options: &Options) -> Result<Table> {
     Ok(table)
 }
 
-fn start_copiers<'a>(options: &'a Options, source: &mut KafkaCluster) -> Vec<Box<dyn Copier + 'a>> {
+fn start_copiers<'a>(
+    options: &'a Options,
+    transport: &'a Transport,
+    source: &mut KafkaCluster,
+) -> Vec<Box<dyn Copier + 'a>> {
     let mut copiers: Vec<Box<dyn Copier>> = Vec::new();
     if options.includes(Peer::Odraz) {
-        copiers.push(Box::new(odraz::Odraz(options)));
+        copiers.push(Box::new(odraz::Odraz(options, transport)));
     }
     if options.includes(Peer::Kafka) {
         copiers.push(Box::new(follower::Follower { id: source.add_broker() }));
     }
     if options.includes(Peer::MirrorMaker) {
-        copiers.push(Box::new(mirror_maker::MirrorMaker::start()));
+        copiers.push(Box::new(mirror_maker::MirrorMaker::start(transport)));
     }
     if options.includes(Peer::BareLoop) {
-        copiers.push(Box::new(bare_loop::BareLoop));
+        copiers.push(Box::new(bare_loop::BareLoop(transport)));
     }
     copiers
 }

@@ -88,10 +88,23 @@ impl Requests {
 
 /// Fetches a whole topic into one reused buffer, and returns the number of records.
 /// `take` gets a partition's index and the whole batches of each reply.
-pub fn fetch_to_end(topic: &Topic, mut take: impl FnMut(usize, &[u8]) -> Result<()>) -> Result<u64> {
-    let mut stream = TcpStream::connect(&topic.address)?;
+pub fn fetch_to_end(topic: &Topic, take: impl FnMut(usize, &[u8]) -> Result<()>) -> Result<u64> {
+    fetch_over(connect(topic)?, topic, take)
+}
+
+pub fn connect(topic: &Topic) -> Result<TcpStream> {
+    let stream = TcpStream::connect(&topic.address)?;
     stream.set_nodelay(true)?;
     stream.set_read_timeout(Some(DEADLINE))?;
+    Ok(stream)
+}
+
+/// As [`fetch_to_end`], on the caller's connection.
+pub fn fetch_over(
+    mut stream: impl Read + Write,
+    topic: &Topic,
+    mut take: impl FnMut(usize, &[u8]) -> Result<()>,
+) -> Result<u64> {
     let mut buffer = BytesMut::zeroed(RESPONSE_BUFFER_BYTES);
     let mut offsets = [0; PARTITIONS as usize];
     loop {

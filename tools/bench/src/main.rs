@@ -11,6 +11,8 @@ mod options;
 mod peers;
 mod recovery;
 mod report;
+mod switchover;
+mod synchrony;
 mod topic;
 
 use std::path::PathBuf;
@@ -18,6 +20,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 use clap::{Parser, ValueEnum};
 
+use crate::backlog::Transport;
 use crate::options::Options;
 
 /// Measures Odraz beside Kafka and MirrorMaker 2, and prints Markdown tables
@@ -32,7 +35,7 @@ struct Cli {
     #[command(flatten)]
     options: Options,
     /// Be the bare loop, and copy a topic into a folder
-    #[arg(long, hide = true, num_args = 3, value_names = ["ADDRESS", "TOPIC", "DIR"])]
+    #[arg(long, hide = true, num_args = 3..=4, value_names = ["ADDRESS", "TOPIC", "DIR", "TRUST_STORE"])]
     bare_loop: Vec<String>,
 }
 
@@ -40,24 +43,33 @@ struct Cli {
 enum Benchmark {
     /// Copy a backlog out of Kafka
     Backlog,
+    /// Copy a backlog out of Kafka over TLS
+    BacklogTls,
     /// Serve producers and consumers
     Broker,
     /// Take writes again after a broker is killed
     Recovery,
+    /// Take writes after the fence of a planned switchover
+    Switchover,
+    /// Acknowledge writes with and without a synchronous mirror
+    Synchrony,
 }
 
 fn main() -> Result<()> {
     let Cli { names, options, bare_loop } = Cli::parse();
-    if let [address, topic, dir] = &bare_loop[..] {
-        return backlog::bare_loop::copy_and_stay(address, topic, &PathBuf::from(dir));
+    if let [address, topic, dir, trust_store @ ..] = &bare_loop[..] {
+        return backlog::bare_loop::copy_and_stay(address, topic, &PathBuf::from(dir), trust_store.first());
     }
     options.check()?;
     println!("{}", report::conditions(&options)?);
     for benchmark in if names.is_empty() { Benchmark::value_variants() } else { &names } {
         let table = match benchmark {
-            Benchmark::Backlog => backlog::run(&options)?.to_string(),
+            Benchmark::Backlog => backlog::run(&options, Transport::Plaintext)?.to_string(),
+            Benchmark::BacklogTls => backlog::run(&options, Transport::tls())?.to_string(),
             Benchmark::Broker => broker::run(&options)?.to_string(),
             Benchmark::Recovery => recovery::run(&options)?,
+            Benchmark::Synchrony => synchrony::run(&options)?,
+            Benchmark::Switchover => switchover::run(&options)?,
         };
         print!("{table}");
     }

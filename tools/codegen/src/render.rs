@@ -107,6 +107,7 @@ fn rust_type(field: &Field, names: &BTreeMap<&str, String>) -> Result<String> {
         "uint16" => "u16",
         "int32" => "i32",
         "int64" => "i64",
+        "float64" => "f64",
         "string" => "String",
         "bytes" => "Bytes",
         "uuid" => "Uuid",

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::clients::{Client, operator};
-use crate::cluster::{BROKERS, CLIENT_HOST, PARTITIONS, Site};
+use crate::cluster::{BROKERS, CLIENT_HOST, Site};
 use crate::network::{Host, Weather};
 use crate::node::{Machine, Stop};
 use crate::trace;
@@ -26,10 +26,10 @@ pub async fn change_weather(world: &World) {
     }
 }
 
-/// Strikes one cluster, for ever.
-pub async fn strike(world: &Arc<World>, site: Site) {
+/// Strikes one cluster, for ever. With `may_pause`, its mirror of the source is also paused now and then.
+pub async fn strike(world: &Arc<World>, site: Site, may_pause: bool) {
     let mut faults =
-        Faults { world, site, client: Client::new(world, site), wounded: None, has_wiped: false };
+        Faults { world, site, client: Client::new(world, site), wounded: None, has_wiped: false, may_pause };
     let longest_pause_ms = world.dice.pick(&[2000, 5000, 10_000]);
     loop {
         world.dice.pause(0..longest_pause_ms).await;
@@ -44,19 +44,24 @@ struct Faults<'a> {
     /// The broker that may have lost data, and has not been seen in sync since.
     wounded: Option<i32>,
     has_wiped: bool,
+    may_pause: bool,
 }
 
 impl Faults<'_> {
     async fn strike_once(&mut self) {
         let (dice, site) = (&self.world.dice, self.site);
-        let leader = if dice.chance(0.5) { self.client.leader(dice.pick(&PARTITIONS)).await } else { None };
+        let partition = dice.pick(&self.world.partitions());
+        let leader = if dice.chance(0.5) { self.client.leader(partition).await } else { None };
         let victim = leader.unwrap_or_else(|| dice.pick(&BROKERS));
         let (host, length) = (site.host(victim), dice.millis(100..6000));
         match dice.within(0..22) {
             0..4 => self.separate(&[host], &site.hosts(), length),
             4..6 => self.separate(&[host], &[site.host(victim % 3 + 1)], length),
             6 => self.separate(&[host], &[CLIENT_HOST], length),
-            7 => self.separate(&Site::Source.hosts(), &Site::Destination.hosts(), length),
+            7 => {
+                let others: Vec<_> = self.world.sites.iter().filter(|other| **other != site).collect();
+                self.separate(&site.hosts(), &dice.pick(&others).hosts(), length);
+            }
             8..10 => self.restart(victim, Stop::Clean),
             10..12 => self.restart(victim, Stop::Kill),
             12..15 => self.lose_data(victim, Stop::PowerCut).await,
@@ -66,11 +71,10 @@ impl Faults<'_> {
                 BROKERS.into_iter().for_each(|broker| self.restart(broker, stop));
             }
             18..20 => {
-                let partition = dice.pick(&PARTITIONS);
-                trace::tell(format!("moving the lead of partition {partition} to {host}"));
+                trace::tell(format!("moving the lead of {partition:?} to {host}"));
                 operator::move_leader(&mut self.client, partition, victim).await;
             }
-            _ if site == Site::Destination => {
+            _ if self.may_pause => {
                 trace::tell("pausing the mirror");
                 operator::pause(&mut self.client).await;
                 dice.pause(0..2000).await;

@@ -4,16 +4,17 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use bytes::Bytes;
 
-use crate::cluster::Site;
+use crate::cluster::{Partition, Site, Topic};
+use crate::tenures::{TenureId, Tenures};
 
-/// A partition of the topic, in one of the clusters.
-pub type Place = (Site, i32);
+/// A partition, in one of the clusters.
+pub type Place = (Site, Partition);
 
 #[derive(Default)]
 pub struct History {
-    pub acknowledged: Vec<Acknowledged>,
-    /// The values that a producer had sent to the source without an answer, and then sent to the destination.
-    pub sent_to_both: BTreeSet<String>,
+    pub acknowledged: Vec<Sighting>,
+    /// The values that a producer had sent without an answer, and then sent again after a failover.
+    pub sent_across_failover: BTreeSet<String>,
     /// Each batch that a consumer has read, by its first offset.
     pub seen: BTreeMap<(Place, i64), BTreeSet<Bytes>>,
     pub committed_reads: BTreeSet<(Place, CommittedRead)>,
@@ -21,17 +22,23 @@ pub struct History {
     pub resumes: Vec<Resume>,
     pub transactions: Vec<Transaction>,
     /// The last mirrored offset of each partition, once a failover has ended.
-    pub mirror_ends: BTreeMap<i32, i64>,
+    pub mirror_ends: BTreeMap<Partition, i64>,
+    pub tenures: Tenures,
+    /// What consumers have read in a tenure.
+    pub consumed: Vec<Sighting>,
+    pub moves: BTreeMap<&'static str, u64>,
     pub node_failures: Vec<String>,
     /// Errors that no fault excuses.
     pub refusals: Vec<String>,
 }
 
-pub struct Acknowledged {
+/// A cluster has told a client that a value is at an offset.
+pub struct Sighting {
     pub place: Place,
     pub offset: i64,
     pub value: String,
     pub at_ms: u64,
+    pub tenure: Option<TenureId>,
 }
 
 /// A transactional batch in a reply to a `read_committed` consumer.
@@ -42,9 +49,12 @@ pub struct CommittedRead {
     pub is_delivered: bool,
 }
 
-/// It writes its value to every partition.
+/// It writes its value to every partition of its topic.
 pub struct Transaction {
     pub site: Site,
+    pub topic: Topic,
+    /// The one that it began and ended in.
+    pub tenure: Option<TenureId>,
     pub value: String,
     pub ending: Ending,
 }
@@ -70,7 +80,18 @@ pub struct Resume {
     pub group: &'static str,
     pub place: Place,
     pub offset: Option<i64>,
+    pub at_ms: u64,
+    pub tenure: Option<TenureId>,
     /// The group's commits by then.
     pub here: Commits,
     pub at_source: Commits,
+}
+
+/// A value at an offset, in whichever cluster.
+pub type Record<'a> = (Partition, i64, &'a str);
+
+impl Sighting {
+    pub fn record(&self) -> Record<'_> {
+        (self.place.1, self.offset, &self.value)
+    }
 }

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::io;
 use std::net::SocketAddr;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 use futures_util::future::{BoxFuture, try_join};
@@ -15,6 +16,7 @@ use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, DuplexStream
 use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
+use crate::cluster::{CLIENT_HOST, CONSOLE_HOST};
 use crate::dice::Dice;
 use crate::life::Life;
 use crate::trace;
@@ -44,12 +46,13 @@ pub struct Network {
     weather: Mutex<Weather>,
     listeners: Mutex<BTreeMap<Address, Listener>>,
     blocked_until: Mutex<BTreeMap<(Host, Host), Instant>>,
+    hang_up_count: AtomicU64,
 }
 
 impl Network {
     pub fn new(dice: Dice) -> Arc<Self> {
-        let (weather, listeners, blocked_until) = Default::default();
-        Arc::new(Self { dice, weather, listeners, blocked_until })
+        let (weather, listeners, blocked_until, hang_up_count) = Default::default();
+        Arc::new(Self { dice, weather, listeners, blocked_until, hang_up_count })
     }
 
     pub fn plug(self: &Arc<Self>, host: Host, life: Arc<Life>) -> Arc<Plug> {
@@ -64,6 +67,17 @@ impl Network {
     pub fn block(&self, from: Host, to: Host, length: Duration) {
         let until = Instant::now() + length;
         self.blocked_until.lock().entry((from, to)).and_modify(|old| *old = until.max(*old)).or_insert(until);
+    }
+
+    /// Loses all that is on its way to or from the applications.
+    pub fn hang_up(&self) {
+        self.hang_up_count.fetch_add(1, Relaxed);
+    }
+
+    /// Gives a test of whether a message that leaves now has been lost to [`Self::hang_up`].
+    fn watch_line(self: &Arc<Self>, from: Host, to: Host) -> impl Fn() -> bool + use<> {
+        let (network, count) = (self.clone(), self.hang_up_count.load(Relaxed));
+        move || [from, to].contains(&CLIENT_HOST) && network.hang_up_count.load(Relaxed) != count
     }
 
     /// Listeners and the network hold each other.
@@ -101,8 +115,12 @@ impl Network {
         address: Address,
         frame: Vec<u8>,
     ) -> io::Result<()> {
+        let is_lost = self.watch_line(from, to);
         self.dice.pause(0..6000).await;
         self.travel(from, to).await;
+        if is_lost() {
+            return Ok(());
+        }
         let (_, mut stream) = self.dial(&address)?;
         trace::note(("replay", to, &frame));
         stream.write_all(&frame).await?;
@@ -117,12 +135,14 @@ impl Network {
         replay_address: Option<&Address>,
     ) -> io::Result<()> {
         while let Ok(frame) = read_frame(&mut reader).await {
-            let weather = *self.weather.lock();
+            let is_spared = [from, to].contains(&CONSOLE_HOST);
+            let weather = if is_spared { Weather::default() } else { *self.weather.lock() };
+            let is_lost = self.watch_line(from, to);
             if let Some(address) = replay_address.filter(|_| self.dice.chance(weather.replay_chance)) {
                 tokio::spawn(self.clone().replay(from, to, address.clone(), frame.clone()));
             }
             self.travel(from, to).await;
-            if self.dice.chance(weather.cut_chance) {
+            if self.dice.chance(weather.cut_chance) || is_lost() {
                 return Err(io::ErrorKind::ConnectionReset.into());
             }
             trace::note((from, to, &frame));

@@ -77,6 +77,9 @@ pub(crate) fn spawn_failure(command: &Command, error: &std::io::Error) -> String
         "go" => Some("Go, version 1.26 or later (https://go.dev/dl)"),
         "node" | "npm" => Some("Node.js with npm (Debian: nodejs and npm)"),
         "python3" => Some("Python, version 3.11 or later (Debian: python3 and python3-venv)"),
+        "krb5kdc" | "kdb5_util" | "kadmin.local" | "kinit" => Some("MIT Kerberos, with scripts/setup --full"),
+        "chromedriver" | "mandoc" | "script" => Some("it with scripts/setup"),
+        "promtool" => Some("it with `source scripts/setup`, which also extends the PATH"),
         _ => None,
     };
     match package {

@@ -19,6 +19,7 @@ pub struct OdrazClusterBuilder {
     size: i32,
     settings: Vec<String>,
     node_settings: Vec<(i32, String)>,
+    listeners: Vec<String>,
     log_dir_count: usize,
     is_proxied: bool,
 }
@@ -34,6 +35,12 @@ impl OdrazClusterBuilder {
     pub fn node_settings(mut self, id: i32, settings: &[&str]) -> Self {
         self.node_settings.extend(settings.iter().map(|&setting| (id, setting.to_owned())));
         self
+    }
+
+    /// Gives each broker a further listener of each of these names, at [`OdrazNode::address`]. The kit's own
+    /// look-ups stay on the one named PLAINTEXT.
+    pub fn listeners(self, names: &[&str]) -> Self {
+        Self { listeners: names.iter().map(|&name| name.to_owned()).collect(), ..self }
     }
 
     /// Gives each node this many `log.dirs`. The first holds the metadata.
@@ -58,7 +65,8 @@ impl OdrazClusterBuilder {
     }
 
     fn member(&self, id: i32) -> Member {
-        let (node, controller_port) = (OdrazNode::new(&self.binary, &[]), Port::reserve());
+        let (mut node, controller_port) = (OdrazNode::new(&self.binary, &[]), Port::reserve());
+        node.reserve_listeners(&self.listeners);
         let own = self.node_settings.iter().filter(|(owner, _)| *owner == id).map(|(_, setting)| setting);
         Member {
             links: self.is_proxied.then(|| Links {
@@ -110,7 +118,7 @@ impl Member {
     }
 
     fn listener_settings(&self) -> Vec<String> {
-        let broker = self.has_role("broker").then(|| format!("PLAINTEXT://{}", self.node.bootstrap()));
+        let broker = self.has_role("broker").then(|| self.node.broker_listeners());
         let voter =
             self.has_role("controller").then(|| format!("CONTROLLER://{}", self.controller_port.address()));
         let link = self.links.as_ref().filter(|_| broker.is_some());
@@ -141,6 +149,7 @@ impl OdrazCluster {
             size,
             settings: Vec::new(),
             node_settings: Vec::new(),
+            listeners: Vec::new(),
             log_dir_count: 1,
             is_proxied: false,
         }

@@ -39,6 +39,7 @@ pub struct SuiteRun {
 
 pub struct FranzGoSuite {
     dir: PathBuf,
+    scram_login: Option<String>,
 }
 
 impl FranzGoSuite {
@@ -55,7 +56,12 @@ impl FranzGoSuite {
             let sources = String::from_utf8(go(&["list", "-f", "{{.Dir}}", PACKAGE]).output()?.stdout)?;
             write_files(dir, &[("tests.txt", &broker_tests(Path::new(sources.trim()))?.join("\n"))])
         });
-        FranzGoSuite { dir }
+        FranzGoSuite { dir, scram_login: None }
+    }
+
+    /// Makes every test log in with SCRAM-SHA-256, and lets those of SCRAM run.
+    pub fn logging_in(self, user: &str, password: &str) -> FranzGoSuite {
+        FranzGoSuite { scram_login: Some(format!("{user}:{password}")), ..self }
     }
 
     /// The tests of every file that uses a broker. The other files test the client alone, which says nothing
@@ -87,6 +93,9 @@ impl FranzGoSuite {
             .env("KGO_TEST_RECORDS", records.to_string())
             .current_dir(dir.path())
             .stdout(open_log(&stdout));
+        if let Some(login) = &self.scram_login {
+            command.env("KGO_TEST_SCRAM", login).env("KGO_TEST_SCRAM_SEEDS", bootstrap);
+        }
         let mut process = Process::start(&mut command, &stderr);
         let status = wait_within(TIME_LIMIT * 2, "the end of franz-go's tests", || process.exit_status());
         let (said, logged) = (read_from(&stdout, 0), read_from(&stderr, 0));

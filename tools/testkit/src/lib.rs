@@ -1,6 +1,6 @@
 //! Fetches and runs real Kafka, real clients and Odraz for tests and benchmarks.
 //!
-//! It needs `java`, `javac`, `mvn`, `go` and `python3`, and keeps what it fetches in [`cache_dir`].
+//! It needs `java`, `javac`, `mvn`, `go`, `python3` and `chromedriver`, and keeps what it fetches in [`cache_dir`].
 //! Everything listens on loopback, and no process or temporary folder outlives the test process.
 //! A failure to set something up is a panic. Calls that a broker may refuse return a `Result`.
 //!
@@ -29,22 +29,27 @@
 //! ```
 
 mod batches;
+mod browser;
 mod cache;
 mod client;
 mod cluster;
 mod franz_go_suite;
 mod kafka;
+pub mod logins;
 mod node;
+pub mod pki;
 mod port;
 mod process;
 mod proxy;
 mod raw;
+pub mod secured;
 mod wait;
 
 pub use batches::{
     StoredBatch, assert_same_batches, fetch_all_batches, first_difference, segment_batches, segment_files,
     split_batches, try_fetch_all_batches,
 };
+pub use browser::Browser;
 pub use cache::{cache_dir, python};
 pub use client::*;
 pub use cluster::{OdrazCluster, OdrazClusterBuilder};
@@ -52,7 +57,7 @@ pub use franz_go_suite::{FranzGoSuite, SuiteRun, Verdict};
 pub use kafka::{
     Jvm, KafkaBuilder, KafkaCluster, Release, SharedCluster, kafka_tool, mirror_maker_classpath, unique_name,
 };
-pub use node::{HttpReply, MirrorRow, OdrazNode};
+pub use node::{HttpReply, MirrorRow, OdrazNode, plain_settings};
 pub use port::Port;
 pub use process::{Output, Process, run, temp_dir};
 pub use proxy::Proxy;

@@ -19,6 +19,8 @@ pub struct OdrazNode {
     args: Vec<String>,
     kafka_port: Port,
     http_port: Port,
+    /// Beside the one named PLAINTEXT.
+    listeners: Vec<(String, Port)>,
     dir: TempDir,
 }
 
@@ -65,10 +67,53 @@ impl OdrazNode {
             args: Vec::new(),
             kafka_port: Port::reserve(),
             http_port: Port::reserve(),
+            listeners: Vec::new(),
             dir: temp_dir("odraz"),
         };
         node.set_args(args);
         node
+    }
+
+    /// A node that is not started, with a listener of each of these names and with these `KEY=VALUE` settings.
+    /// [`OdrazNode::bootstrap`] stays a listener named PLAINTEXT.
+    pub fn with_listeners(
+        binary: impl AsRef<Path>,
+        names: &[&str],
+        settings: &[impl AsRef<str>],
+    ) -> OdrazNode {
+        let mut node = OdrazNode::new(binary, &[]);
+        node.reserve_listeners(names);
+        let listeners = format!("listeners={}", node.broker_listeners());
+        let all = [listeners.as_str()].into_iter().chain(settings.iter().map(AsRef::as_ref));
+        node.set_args(&all.flat_map(|setting| ["--set", setting]).collect::<Vec<_>>());
+        node
+    }
+
+    /// Starts [`OdrazNode::with_listeners`], and waits for its `ready` line.
+    pub fn start_with_listeners(
+        binary: impl AsRef<Path>,
+        names: &[&str],
+        settings: &[impl AsRef<str>],
+    ) -> OdrazNode {
+        let mut node = OdrazNode::with_listeners(binary, names, settings);
+        node.restart();
+        node
+    }
+
+    pub(crate) fn reserve_listeners(&mut self, names: &[impl AsRef<str>]) {
+        self.listeners = names.iter().map(|name| (name.as_ref().to_owned(), Port::reserve())).collect();
+    }
+
+    pub(crate) fn broker_listeners(&self) -> String {
+        let more = self.listeners.iter().map(|(name, port)| format!(",{name}://{}", port.address()));
+        format!("PLAINTEXT://{}{}", self.bootstrap(), more.collect::<String>())
+    }
+
+    /// The `HOST:PORT` of a further listener.
+    #[track_caller]
+    pub fn address(&self, listener: &str) -> String {
+        let found = self.listeners.iter().find(|(name, _)| name == listener);
+        found.unwrap_or_else(|| panic!("the node has no listener {listener}")).1.address()
     }
 
     /// Replaces the extra arguments of later starts.
@@ -219,6 +264,17 @@ impl OdrazNode {
     fn stderr_path(&self) -> PathBuf {
         self.dir.path().join("odraz.log")
     }
+}
+
+/// The `KEY=VALUE` settings that give a listener PLAIN with these users and passwords. They suit Kafka too.
+pub fn plain_settings(listener: &str, users: &[(&str, &str)]) -> Vec<String> {
+    let prefix = format!("listener.name.{}", listener.to_lowercase());
+    let options: String = users.iter().map(|(user, password)| format!(" user_{user}={password:?}")).collect();
+    let module = "org.apache.kafka.common.security.plain.PlainLoginModule";
+    vec![
+        format!("{prefix}.sasl.enabled.mechanisms=PLAIN"),
+        format!("{prefix}.plain.sasl.jaas.config={module} required{options};"),
+    ]
 }
 
 fn http_get(address: &str, path: &str) -> anyhow::Result<HttpReply> {

@@ -3,9 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::{Read, Write};
 use std::net::{Shutdown, TcpListener, TcpStream};
-use std::sync::Arc;
+use std::sync::{Arc, mpsc};
 use std::thread::{self, JoinHandle};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, Mutex};
 
@@ -35,6 +35,8 @@ struct State {
     held_callers: BTreeSet<String>,
     /// The client ID of each connection's first request.
     callers: BTreeMap<u64, String>,
+    /// The start of the client IDs whose bytes are delayed, and by how much each way.
+    delay: Option<(String, Duration)>,
     ended: bool,
     reply_bytes: u64,
     accepted: u64,
@@ -114,6 +116,11 @@ impl Proxy {
         self.link.change(|state| state.held_callers = client_ids);
     }
 
+    /// Lengthens the round trip of the connections whose Kafka client ID starts like this. Their bandwidth stays.
+    pub fn delay_callers(&self, client_id_prefix: &str, round_trip: Duration) {
+        self.link.change(|state| state.delay = Some((client_id_prefix.to_owned(), round_trip / 2)));
+    }
+
     /// Ends a cut or a hold.
     pub fn heal(&self) {
         self.link
@@ -158,6 +165,11 @@ impl State {
         }
     }
 
+    fn delay_of(&self, id: u64) -> Option<Duration> {
+        let (prefix, delay) = self.delay.as_ref()?;
+        self.callers.get(&id)?.starts_with(prefix).then_some(*delay)
+    }
+
     fn holds(&self, id: u64, direction: Direction) -> bool {
         if self.callers.get(&id).is_some_and(|caller| self.held_callers.contains(caller)) {
             return true;
@@ -166,6 +178,32 @@ impl State {
             Direction::Requests => self.holds_requests,
             Direction::Replies => self.holds_replies,
         }
+    }
+}
+
+/// Writes bytes when their time has come, while more are being read.
+struct DelayLine {
+    queue: mpsc::Sender<(Instant, Vec<u8>)>,
+    writer: JoinHandle<()>,
+}
+
+impl DelayLine {
+    fn start(to: Arc<TcpStream>) -> DelayLine {
+        let (queue, queued) = mpsc::channel::<(Instant, Vec<u8>)>();
+        let writer = thread::spawn(move || {
+            for (due, bytes) in queued {
+                thread::sleep(due.saturating_duration_since(Instant::now()));
+                if (&*to).write_all(&bytes).is_err() {
+                    return;
+                }
+            }
+        });
+        DelayLine { queue, writer }
+    }
+
+    fn drain(self) {
+        drop(self.queue);
+        let _ = self.writer.join();
     }
 }
 
@@ -203,9 +241,9 @@ impl Link {
         }
     }
 
-    fn pump(&self, id: u64, mut from: &TcpStream, mut to: &TcpStream, direction: Direction) {
+    fn pump(&self, id: u64, mut from: &TcpStream, to: &Arc<TcpStream>, direction: Direction) {
         let _ = to.set_nodelay(true);
-        let mut buffer = vec![0; 64 * 1024];
+        let (mut buffer, mut line) = (vec![0; 64 * 1024], None);
         loop {
             let count = from.read(&mut buffer).unwrap_or(0);
             let mut state = self.state.lock();
@@ -218,11 +256,23 @@ impl Link {
             if direction == Direction::Replies {
                 state.reply_bytes += count as u64;
             }
+            let (delay, bytes) = (state.delay_of(id), &buffer[..count]);
             drop(state);
-            if count == 0 || to.write_all(&buffer[..count]).is_err() {
+            if delay.is_some() {
+                line.get_or_insert_with(|| DelayLine::start(Arc::clone(to)));
+            }
+            let is_passed = match &line {
+                _ if count == 0 => false,
+                Some(line) => {
+                    line.queue.send((Instant::now() + delay.unwrap_or_default(), bytes.to_vec())).is_ok()
+                }
+                None => (&**to).write_all(bytes).is_ok(),
+            };
+            if !is_passed {
                 break;
             }
         }
+        line.into_iter().for_each(DelayLine::drain);
         let _ = to.shutdown(Shutdown::Write);
         // A connection is forgotten when its second direction ends.
         self.change(|state| {

@@ -8,7 +8,10 @@ use bytes::Bytes;
 use odraz_wire::messages::fetch::{FetchPartition, FetchTopic, PartitionData};
 use odraz_wire::messages::list_offsets::{ListOffsetsPartition, ListOffsetsTopic};
 use odraz_wire::messages::metadata::MetadataRequestTopic;
-use odraz_wire::messages::{FetchRequest, ListOffsetsRequest, MetadataRequest, MetadataResponse};
+use odraz_wire::messages::{
+    FetchRequest, ListOffsetsRequest, MetadataRequest, MetadataResponse, SaslAuthenticateRequest,
+    SaslHandshakeRequest,
+};
 use odraz_wire::{Request, frame};
 
 use crate::DEADLINE;
@@ -40,6 +43,24 @@ impl RawConnection {
         stream.set_read_timeout(Some(DEADLINE))?;
         stream.set_write_timeout(Some(DEADLINE))?;
         Ok(RawConnection { stream, correlation_id: 0 })
+    }
+
+    /// Connects and logs in with PLAIN, or panics.
+    #[track_caller]
+    pub fn connect_as(bootstrap: &str, user: &str, password: &str) -> RawConnection {
+        let mut connection = RawConnection::connect(bootstrap);
+        connection.log_in(user, password).expect("cannot log in");
+        connection
+    }
+
+    /// Logs in with PLAIN, or does so again. Returns the session's lifetime in milliseconds.
+    pub fn log_in(&mut self, user: &str, password: &str) -> Result<i64> {
+        let handshake = SaslHandshakeRequest { mechanism: "PLAIN".to_owned() };
+        self.try_call(&handshake, 1)?.error_code.into_result(None)?;
+        let auth_bytes = format!("\0{user}\0{password}").into();
+        let response = self.try_call(&SaslAuthenticateRequest { auth_bytes }, 1)?;
+        response.error_code.into_result(response.error_message)?;
+        Ok(response.session_lifetime_ms)
     }
 
     /// Connects to the broker that leads a partition now.

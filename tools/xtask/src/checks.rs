@@ -8,7 +8,10 @@ use std::{env, fs, io};
 use crate::{Outcome, cargo, sim, step, workspace_root};
 
 const PYTHON_REQUIREMENTS: &str = "tools/testkit/clients/python/requirements.txt";
+const WEB_LINTERS: [&str; 3] = ["oxlint@1.99.0", "prettier@3.10.3", "typescript@7.1.2"];
 const UNCHECKED_FOLDERS: [&str; 3] = ["target", "node_modules", "odraz-data"];
+/// The tests that compile the product again. Beside them, others would run out of time.
+pub const INSTALL_BUILDS: &str = "install::packages::build_";
 
 pub fn run_all(test_args: &[&str]) -> Outcome {
     env::set_current_dir(workspace_root())?;
@@ -16,8 +19,27 @@ pub fn run_all(test_args: &[&str]) -> Outcome {
     step("rustfmt", &mut cargo("fmt --all --check"))?;
     check_python(&files)?;
     check_go(&files)?;
+    check_web(&files)?;
     step("clippy", &mut cargo("clippy --locked --workspace --all-targets -- -D warnings"))?;
     sim::check_beside(|| step("tests", cargo("test --locked --workspace --no-fail-fast --").args(test_args)))
+}
+
+pub fn check_installs() -> Outcome {
+    step(
+        "installs",
+        cargo("test --locked --workspace --test e2e -- --ignored --test-threads 1").arg(INSTALL_BUILDS),
+    )
+}
+
+/// The feature `gssapi` needs a second build of the binary, and more of the system.
+pub fn check_kerberos() -> Outcome {
+    let with_feature =
+        |action, rest| cargo(&format!("{action} --locked --workspace --features odraz/gssapi {rest}"));
+    step("clippy with Kerberos", &mut with_feature("clippy", "--all-targets -- -D warnings"))?;
+    step(
+        "Kerberos tests",
+        &mut with_feature("test", "--test e2e -- --include-ignored secure_tokens::kerberos"),
+    )
 }
 
 pub fn source_files(dir: &Path) -> io::Result<Vec<PathBuf>> {
@@ -59,6 +81,23 @@ fn check_python(files: &[PathBuf]) -> Outcome {
     folders.into_iter().try_for_each(|folder| {
         let own = sources.iter().filter(|file| file.parent() == Some(folder));
         step(&format!("mypy in {}", folder.display()), module("mypy").args(own))
+    })
+}
+
+/// Each folder with a `tsconfig.json` holds a page.
+fn check_web(files: &[PathBuf]) -> Outcome {
+    let prefix = Path::new("target/web-linters");
+    let mut npm = Command::new("npm");
+    npm.args(["install", "--silent", "--no-audit", "--no-fund", "--prefix"]).arg(prefix);
+    step("npm", npm.args(WEB_LINTERS))?;
+    let mut pages =
+        files.iter().filter(|file| file.ends_with("tsconfig.json")).filter_map(|file| file.parent());
+    pages.try_for_each(|page| {
+        [("prettier", "--check"), ("oxlint", "--deny-warnings"), ("tsc", "--project")].iter().try_for_each(
+            |(tool, flag)| {
+                step(tool, Command::new(prefix.join("node_modules/.bin").join(tool)).arg(flag).arg(page))
+            },
+        )
     })
 }
 

@@ -9,7 +9,7 @@ use std::path::Path;
 use std::process::{Child, Command, ExitCode};
 
 const USAGE: &str = "Usage:
-  cargo xtask test [--full]     Run every check and test; --full adds the long matrices
+  cargo xtask test [--full]     Run every check and test; --full adds the long matrices, installs and Kerberos
   cargo xtask sim ...           Simulate two clusters under faults; --help lists the options
   cargo xtask sim --check       Run the simulation's part of the tests
   cargo xtask sim --planted     Check that the simulation finds bugs that are planted for it
@@ -22,7 +22,10 @@ fn main() -> ExitCode {
     let args: Vec<&str> = args.iter().map(String::as_str).collect();
     let outcome = match args[..] {
         ["test"] => checks::run_all(&[]),
-        ["test", "--full"] => checks::run_all(&["--include-ignored"]).and_then(|()| planted::check_all()),
+        ["test", "--full"] => checks::run_all(&["--include-ignored", "--skip", checks::INSTALL_BUILDS])
+            .and_then(|()| checks::check_installs())
+            .and_then(|()| checks::check_kerberos())
+            .and_then(|()| planted::check_all()),
         ["sim", ref rest @ ..] => sim::run(rest),
         ["bench", ref rest @ ..] => bench::build_and_run(rest),
         [] | ["-h" | "--help"] | ["test", "-h" | "--help"] => {

@@ -9,29 +9,55 @@ use crate::{Outcome, step, workspace_root};
 
 struct Bug {
     name: &'static str,
+    /// The story that must find it.
+    story: &'static str,
     file: &'static str,
     right: &'static str,
     wrong: &'static str,
 }
 
-const BUGS: [Bug; 3] = [
+const BUGS: [Bug; 6] = [
     Bug {
         name: "acknowledge before replication",
+        story: "failover",
         file: "crates/server/src/append.rs",
-        right: "replication_outcome(replica, epoch, end_offset).or_else(is_stuck)",
-        wrong: "replication_outcome(replica, epoch, 0).or_else(is_stuck)",
+        right: "(replication_outcome(replica, epoch, end_offset), replica.role())",
+        wrong: "(replication_outcome(replica, epoch, 0), replica.role())",
     },
     Bug {
         name: "skip a follower's truncation",
+        story: "failover",
         file: "crates/server/src/copy/write.rs",
         right: "log.truncate_to(offset)",
         wrong: "Ok(())",
     },
     Bug {
         name: "skip the reset record",
+        story: "failover",
         file: "crates/server/src/mirror/failover.rs",
         right: "append(log, stop, |offset| pid_reset_batch(offset, stop.epoch.0, stop.at_ms))",
         wrong: "Ok(())",
+    },
+    Bug {
+        name: "cut without a rescue",
+        story: "moves",
+        file: "crates/server/src/mirror/alignment/mod.rs",
+        right: "if cut.record_count > 0 {",
+        wrong: "if false {",
+    },
+    Bug {
+        name: "skip a follower's owed cut",
+        story: "moves",
+        file: "crates/server/src/mirror/alignment/cutting.rs",
+        right: "Ok(log.cut(offset)?)",
+        wrong: "Ok(if role.leads { log.cut(offset)? })",
+    },
+    Bug {
+        name: "acknowledge without the mirror",
+        story: "moves",
+        file: "crates/server/src/replicas/leading.rs",
+        right: "term.copies.high_watermark(role.insync_mirrors(), role.min_mirrors(), held)",
+        wrong: "Some(held)",
     },
 ];
 
@@ -61,14 +87,14 @@ pub fn check_all() -> Outcome {
         fs::write(copy, fs::read(file)?)?;
     }
     // Otherwise a bug would count as found by a seed that fails anyway.
-    if let Some(failure) = first_failure("no bug", &work)? {
+    if let Some(failure) = first_failure("no bug", &[], &work)? {
         return Err(format!("the simulation fails with no bug planted:\n{failure}").into());
     }
     for bug in &BUGS {
         let file = tree.join(bug.file);
         let original = fs::read(&file)?;
         fs::write(&file, bug.planted_source()?)?;
-        let failure = first_failure(bug.name, &work)?;
+        let failure = first_failure(bug.name, &["--story", bug.story], &work)?;
         println!("{}", failure.ok_or_else(|| format!("no checker found the bug \"{}\"", bug.name))?);
         fs::write(&file, original)?;
     }
@@ -76,7 +102,7 @@ pub fn check_all() -> Outcome {
 }
 
 /// What the checkers say of the first seeds that fail in the copy.
-fn first_failure(name: &str, work: &Path) -> Outcome<Option<String>> {
+fn first_failure(name: &str, options: &[&str], work: &Path) -> Outcome<Option<String>> {
     let in_copy = |action| {
         let mut command = cargo_for_sim(action);
         command.current_dir(work.join("tree")).env("CARGO_TARGET_DIR", work.join("build"));
@@ -85,7 +111,7 @@ fn first_failure(name: &str, work: &Path) -> Outcome<Option<String>> {
         command
     };
     step(&format!("simulation with {name}"), &mut in_copy("build"))?;
-    let output = in_copy("run").output()?;
+    let output = in_copy("run").arg("--").args(options).output()?;
     let printed = String::from_utf8_lossy(&output.stdout);
     let verdicts: Vec<&str> = printed.lines().filter(|line| line.contains(" fails ")).collect();
     match (output.status.success(), verdicts.is_empty()) {

@@ -81,8 +81,8 @@ impl ConsumerGroup {
             && (request.subscribed_topic_names.is_some() || request.subscribed_topic_regex.is_some());
         let member = updated(known.clone().unwrap_or_default(), request, client);
         let wants_other = known.is_none_or(|known| {
-            (&known.topics, &known.pattern, &known.assignor)
-                != (&member.topics, &member.pattern, &member.assignor)
+            (&known.topics, &known.pattern, &known.assignor, &known.identity)
+                != (&member.topics, &member.pattern, &member.assignor, &member.identity)
         });
         self.write_member(&id, Some(member), turn);
         self.retarget(wants_other, settings, turn);
@@ -258,9 +258,11 @@ fn updated(mut member: MemberValue, request: Request, client: Client) -> MemberV
     if request.rebalance_timeout_ms >= 0 {
         member.rebalance_timeout_ms = request.rebalance_timeout_ms;
     }
+    let pattern = request.subscribed_topic_regex.or(member.pattern).filter(|pattern| !pattern.is_empty());
     MemberValue {
         rack_id: request.rack_id.or(member.rack_id),
-        pattern: request.subscribed_topic_regex.or(member.pattern).filter(|pattern| !pattern.is_empty()),
+        identity: client.identity.filter(|_| pattern.is_some()).unwrap_or_default(),
+        pattern,
         assignor: request.server_assignor.or(member.assignor),
         client_id: client.id,
         client_host: client.host,

@@ -3,14 +3,16 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use odraz_metadata::Image;
+use odraz_metadata::acls::Requester;
 use odraz_settings::GroupSettings;
+use odraz_wire::acl::{Operation, ResourceType};
 use odraz_wire::{ApiError, ErrorCode, Uuid};
 use regex::{Regex, RegexBuilder};
 
 use super::ConsumerGroup;
 use super::assignors::{self, Subscriber, Topics};
 use crate::Turn;
-use crate::records::{self, ConsumerValue, MemberValue};
+use crate::records::{self, ConsumerValue, Identity, MemberValue};
 
 const MAX_COMPILED_PATTERN_BYTES: usize = 4 << 20;
 
@@ -31,11 +33,25 @@ impl ConsumerGroup {
         ids.iter().filter_map(|id| Some(image.topics.get(id)?.name().to_owned())).collect()
     }
 
-    fn matching(&self, pattern: &str, image: &Image) -> BTreeSet<Uuid> {
+    /// As in Kafka, a pattern finds only topics that its subscriber may describe.
+    fn matching(&self, pattern: &str, identity: &Identity, image: &Image) -> BTreeSet<Uuid> {
         let Some(regex) = self.patterns.get(pattern).cloned().or_else(|| compile(pattern).ok()) else {
             return BTreeSet::new();
         };
-        image.topic_ids.iter().filter(|(name, _)| regex.is_match(name)).map(|(_, id)| *id).collect()
+        let Identity { principal, address, is_allowed_by_default } = identity;
+        let who = address.parse().map(|address| Requester {
+            principal,
+            address,
+            is_allowed_by_default: *is_allowed_by_default,
+        });
+        let is_visible = |name: &str| {
+            principal.is_empty()
+                || who
+                    .as_ref()
+                    .is_ok_and(|who| image.acls.allows(*who, Operation::DESCRIBE, ResourceType::TOPIC, name))
+        };
+        let found = image.topic_ids.iter().filter(|(name, _)| regex.is_match(name) && is_visible(name));
+        found.map(|(_, id)| *id).collect()
     }
 
     /// The members in the order of their IDs, each with the topics that exist of those it wants.
@@ -47,7 +63,9 @@ impl ConsumerGroup {
             let mut topics: BTreeSet<Uuid> =
                 member.topics.iter().filter_map(|name| image.topic_ids.get(name).copied()).collect();
             if let Some(pattern) = &member.pattern {
-                topics.extend(matches.entry(pattern).or_insert_with(|| self.matching(pattern, image)).iter());
+                let found = matches.entry((pattern, &member.identity));
+                topics
+                    .extend(found.or_insert_with(|| self.matching(pattern, &member.identity, image)).iter());
             }
             subscribers.push(Subscriber {
                 name: member.instance_id.as_ref().unwrap_or(id),
@@ -87,7 +105,12 @@ impl ConsumerGroup {
         let topics: Topics =
             ids.filter_map(|id| Some((*id, image.topics.get(id)?.partitions.len() as i32))).collect();
         let topics_digest = digest(&topics);
+        // A revoked right changes no digest while another member still has that topic.
+        let has_lost_topic = |member: &Subscriber<'_>| {
+            member.previous.0.iter().any(|id| !member.topics.contains(&id.topic_id))
+        };
         if !members_changed
+            && !subscribers.iter().any(has_lost_topic)
             && self.stored.as_ref().is_some_and(|stored| stored.topics_digest == topics_digest)
         {
             return;

@@ -1,5 +1,6 @@
 //! The committed offsets of one group.
 
+mod cuts;
 mod fetch;
 mod share;
 mod staged;
@@ -11,6 +12,7 @@ use odraz_metadata::{Image, Topic};
 
 use crate::Turn;
 use crate::records::{self, OffsetKey, OffsetValue};
+pub use cuts::has_new_cut;
 pub use fetch::FetchedOffsets;
 pub use share::SharePosition;
 pub use staged::Marker;
@@ -79,6 +81,7 @@ impl Offsets {
 
     /// Stores or removes an offset, unless that changes nothing.
     pub fn write(&mut self, topic: &str, partition: i32, value: Option<OffsetValue>, turn: &mut Turn<'_>) {
+        let value = value.map(|value| value.dated(partition, turn.image));
         if self.get(topic, partition) != value.as_ref() {
             let key = OffsetKey { group: self.group.clone(), topic: topic.to_owned(), partition };
             let record = if self.is_of_share_group { records::share_start } else { records::offset };
@@ -87,11 +90,13 @@ impl Offsets {
         }
     }
 
-    /// A commit made here. It keeps the memory of the source's value, and cancels one that was pending.
+    /// A commit made here. It keeps the memory of the source's value.
     /// It is also later than whatever a transaction has staged.
     pub fn commit(&mut self, topic: &str, partition: i32, value: OffsetValue, turn: &mut Turn<'_>) {
-        let source = self.get(topic, partition).and_then(|old| old.source.clone());
-        self.write(topic, partition, Some(OffsetValue { source, ..value }), turn);
+        let old = self.get(topic, partition);
+        let mut value = OffsetValue { source: old.and_then(|old| old.source.clone()), ..value };
+        value.note_own_commit(old.is_some_and(|old| old.is_handed_back), turn.image);
+        self.write(topic, partition, Some(value), turn);
     }
 
     pub fn remove_where(&mut self, is_over: impl Fn(&String, &OffsetValue) -> bool, turn: &mut Turn<'_>) {

@@ -61,7 +61,8 @@ impl Offsets {
                 (value.offset, value.leader_epoch, value.metadata) =
                     (staged.offset, staged.leader_epoch, staged.metadata);
                 (value.committed_at_ms, value.expires_at_ms, value.released_at_ms) = (turn.wall_ms, -1, -1);
-                (value.synced, value.pending) = (false, false);
+                value.synced = false;
+                value.note_own_commit(value.is_handed_back, turn.image);
             }
             let is_void =
                 !marker.commits && value.offset < 0 && value.source.is_none() && value.staged.is_empty();

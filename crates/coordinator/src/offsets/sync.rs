@@ -35,6 +35,7 @@ impl OffsetValue {
         let has_changed = self.source.is_some() || previous_round_wall_ms.is_some();
         self.synced
             || self.pending
+            || self.is_handed_back
             || self.offset < 0
             || is_surely_older
             || (has_changed && source.offset > self.offset)

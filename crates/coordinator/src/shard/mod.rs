@@ -15,6 +15,7 @@ use odraz_wire::{ApiError, ErrorCode};
 use crate::classic::ClassicGroup;
 use crate::consumer::ConsumerGroup;
 use crate::group::{Group, Membership};
+use crate::offsets::has_new_cut;
 use crate::records::Record;
 use crate::{FormatError, Shard, Turn};
 pub use staged::Stager;
@@ -148,6 +149,7 @@ impl Shard for GroupShard {
         self.stagers = stagers.collect();
         self.next_expiry_ms = turn.now_ms.saturating_add(self.settings.offsets_retention_check_interval_ms);
         self.change_all(turn, |group, settings, turn| {
+            group.positions_mut().follow_cuts(turn);
             group.resume(settings, turn);
             group.positions_mut().forget_deleted_topics(turn);
             if !group.has_members() {
@@ -157,6 +159,9 @@ impl Shard for GroupShard {
     }
 
     fn image_changed(&mut self, previous: &Image, turn: &mut Turn<'_>) {
+        if has_new_cut(previous, turn.image) {
+            self.change_all(turn, |group, _, turn| group.positions_mut().follow_cuts(turn));
+        }
         let has_lost_a_topic = previous.topics.iter().any(|(id, old)| {
             turn.image.topics.get(id).is_none_or(|new| new.record.incarnation != old.record.incarnation)
         });

@@ -1,5 +1,5 @@
 use odraz_coordinator::{FormatError, Shard, SourceOffset, SyncOutcome, partition_for};
-use odraz_metadata::{DesiredState, Record, RemoveTopicRecord};
+use odraz_metadata::{Cut, DesiredState, LocalEpoch, Record, RemoveTopicRecord};
 
 use crate::consumer::beat;
 use crate::story::*;
@@ -68,6 +68,45 @@ fn change_seen_while_the_group_is_active_waits_and_is_cancelled_by_a_commit_or_a
         sync(&mut story, 50, true);
         assert_eq!(story.offset(), expected);
     }
+}
+
+fn end_a_drill(story: &mut Story, offset: i64) {
+    let cut = Cut { epoch: LocalEpoch(1020), offset, hands_back: true, undoes_failover: true };
+    let id = story.topic_id();
+    story.edit(|draft| assert!(draft.edit_partitions(id, |partition| partition.cuts.push(cut.clone()))));
+}
+
+#[test]
+fn consumer_that_outlives_a_drill_does_not_keep_its_offset_from_the_source() {
+    let mut story = Story::new(&[]);
+    sync(&mut story, 50, false);
+    beat(&mut story, "a", 0, &[]).unwrap();
+    story.commit("a", 1, 120);
+    end_a_drill(&mut story, 100);
+    assert_eq!(story.offset(), Some(50));
+    for _ in 0..2 {
+        story.commit("a", 1, 100);
+        assert_eq!((sync(&mut story, 50, true), story.offset()), (SyncOutcome::ActiveHere, Some(100)));
+    }
+    beat(&mut story, "a", -1, &[]).unwrap();
+    assert_eq!(story.offset(), Some(50));
+    story.commit("", -1, 70);
+    sync(&mut story, 50, true);
+    assert_eq!(story.offset(), Some(70));
+}
+
+#[test]
+fn coordinator_that_missed_a_cut_follows_it_once() {
+    let mut story = Story::new(&[]);
+    story.commit("", -1, 120);
+    let stale_log = story.log.clone();
+    end_a_drill(&mut story, 100);
+    story.log = stale_log;
+    story.reload();
+    assert_eq!(story.offset(), Some(100));
+    story.commit("", -1, 150);
+    story.reload();
+    assert_eq!(story.offset(), Some(150));
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! The long part of compaction, which needs no lock.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -34,6 +34,9 @@ pub struct Compaction {
     /// Where the dirty part begins, until its keys are mapped.
     unmapped_from: Option<i64>,
     filter: Filter,
+    /// The producers whose transactions go on beyond the mapped keys, and an offset above all their markers.
+    unended: BTreeSet<i64>,
+    high_watermark: i64,
     pub(super) prepared: Option<Prepared>,
     is_over: bool,
 }
@@ -91,6 +94,8 @@ impl Compaction {
             runs,
             unmapped_from: Some(dirty.start),
             filter: Filter::new(policy, now_ms, dirty.end, &state.aborts, &log.producers),
+            unended: BTreeSet::new(),
+            high_watermark: state.offsets.high_watermark,
             prepared: None,
             is_over: false,
         }
@@ -110,6 +115,11 @@ impl Compaction {
             Err(_) => {}
         }
         Ok(self.prepared.is_some())
+    }
+
+    /// The end of what the pass goes by. That includes the markers which tell it how transactions ended.
+    pub(super) fn reach(&self) -> i64 {
+        if self.unended.is_empty() { self.filter.end_offset } else { self.high_watermark }
     }
 
     fn is_current(&self) -> bool {
@@ -136,6 +146,11 @@ impl Compaction {
             self.walk(base, first_dirty, go_on, |pass, scanner, at, header| {
                 if header.base_offset >= pass.filter.end_offset {
                     return Ok(false);
+                }
+                if header.is_control() {
+                    pass.unended.remove(&header.producer_id);
+                } else if header.is_transactional() {
+                    pass.unended.insert(header.producer_id);
                 }
                 if let Some(bytes) = pass.load(scanner, at, header)? {
                     pass.filter.learn(Batch { header: *header, bytes }, first_dirty);

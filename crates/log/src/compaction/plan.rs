@@ -118,6 +118,11 @@ impl State {
 }
 
 impl LogReader {
+    /// A cut below this offset could take away a key's only value.
+    pub fn cleaning_reach(&self) -> i64 {
+        self.shared.state.lock().cleaning_reach
+    }
+
     /// `None` if [`Log::plan_compaction`] has nothing to do. Otherwise the dirty ratio, to rank logs by.
     pub fn compaction_need(&self, policy: &CompactionPolicy, now_ms: i64) -> Option<f64> {
         let state = self.shared.state.lock();
@@ -127,6 +132,12 @@ impl LogReader {
 }
 
 impl Log {
+    /// For batches that arrive cleaned, by a replica whose records below `offset` may have superseded theirs.
+    pub fn inherit_cleaning(&mut self, offset: i64) {
+        let state = &mut *self.shared.state.lock();
+        state.cleaning_reach = state.cleaning_reach.max(offset);
+    }
+
     /// Compaction has been through everything below this offset. It is durable with the next flush.
     pub fn cleaned_offset(&self) -> i64 {
         self.shared.state.lock().first_dirty_offset()

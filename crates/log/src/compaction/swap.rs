@@ -57,6 +57,7 @@ impl Log {
                 self.flushing.dropped.extend(&cleaned.run.merged);
                 self.flushing.swaps.unnamed.push(Swap { base: cleaned.run.base, pass: pass.number });
                 let _closed_after_unlocking = state.replace_run(*cleaned);
+                state.cleaning_reach = state.cleaning_reach.max(pass.reach());
                 pass.revision = state.revision;
                 drop(state);
                 true

@@ -107,3 +107,12 @@ fn starting_over_past_the_end_leaves_no_transaction_open() {
         assert_eq!((offsets.start, offsets.last_stable, log.producers().count()), (100, 102, 0));
     }
 }
+
+#[test]
+fn a_cut_at_the_end_forgets_an_epoch_without_batches() {
+    let mut log = open(&MemoryDisk::new());
+    log.append_copied(&data(0), 0).unwrap();
+    log.assign_epoch(1010);
+    log.cut(2).unwrap();
+    assert_eq!((log.reader().latest_epoch(), log.offsets().end), (Some(1), 2));
+}

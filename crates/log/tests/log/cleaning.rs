@@ -280,3 +280,28 @@ fn a_producers_last_commit_outlasts_a_truncation_and_a_restart() {
     log.flush().unwrap();
     assert_eq!([log, open(&disk)].map(|log| log.producer(7).unwrap().history), [history; 2]);
 }
+
+#[test]
+fn a_pass_that_broke_off_still_counts_for_how_far_cleaning_has_reached() {
+    let (disk, mut log) = filled_log(&["ab", "a", "c"]);
+    assert_eq!(log.reader().cleaning_reach(), 0);
+    let mut pass = log.plan_compaction(&eager(), 0).unwrap().unwrap();
+    assert!(pass.prepare(&|| true).unwrap() && log.swap(&mut pass));
+    log.flush().unwrap();
+    drop((pass, log));
+
+    let mut log = open(&disk);
+    assert_eq!((shape(&log).as_str(), log.cleaned_offset(), log.reader().cleaning_reach()), ("b a c", 0, 3));
+    log.cut(0).unwrap();
+    assert_eq!(log.reader().cleaning_reach(), 0);
+}
+
+#[test]
+fn cleaning_reaches_the_marker_that_it_went_by() {
+    let (_, mut log) = filled_log(&["a"]);
+    add_transactional(&mut log, 7, "b");
+    seal(&mut log, |offset| marker(offset, 7, ControlType::Abort));
+    compact(&mut log, eager(), 0).unwrap();
+    assert!(!shape(&log).contains('b'));
+    assert_eq!((log.cleaned_offset(), log.reader().cleaning_reach()), (2, 3));
+}

@@ -29,6 +29,7 @@ pub fn next_steps(status: &Status) -> Vec<String> {
             partition.partition
         ));
     }
+    steps.extend(super::synchrony::next_step(status.synchronous_topics(), &server));
     if let Some(partition) =
         status.partitions_with(Risk::BelowMinIsr).find(|partition| partition.leader.is_some())
     {

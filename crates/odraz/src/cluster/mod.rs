@@ -4,6 +4,7 @@ mod advice;
 mod members;
 mod status;
 mod status_text;
+mod synchrony;
 
 use odraz_settings::{Address, parse_voter};
 
@@ -18,7 +19,8 @@ use crate::failure::Failure;
 pub enum Command {
     /// Show the nodes, the quorum and the partitions at risk
     ///
-    /// Exits with 1 if the quorum has no leader, or a partition has none or is below min.insync.replicas.
+    /// Exits with 1 if the quorum has no leader, or a partition has none or is below min.insync.replicas
+    /// or min.insync.mirrors.
     #[command(after_help = "Examples:\n  odraz cluster status\n  odraz cluster status -b node-2:9092 --json")]
     Status,
     /// Make a running node a voter of the metadata quorum

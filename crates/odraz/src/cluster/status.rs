@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use odraz_wire::cluster::*;
 use serde::Serialize;
 
-use super::{advice, status_text};
+use super::{advice, status_text, synchrony};
 use crate::admin::Admin;
 use crate::failure::Failure;
 use crate::output::counted;
@@ -23,6 +23,8 @@ pub struct Status {
     pub quorum: Quorum,
     pub partition_count: i32,
     pub partitions_at_risk: Vec<Partition>,
+    /// `None` if the node cannot tell.
+    pub synchronous_topics: Option<Vec<synchrony::Topic>>,
     pub next_steps: Vec<String>,
 }
 
@@ -88,8 +90,11 @@ pub async fn run(admin: &Admin) -> Result<(), Failure> {
     let status = Status::read(admin).await?;
     admin.report(&status, &status_text::render(&status))?;
     let problems = [(Risk::NoLeader, "without a leader"), (Risk::BelowMinIsr, "below min.insync.replicas")];
+    let below_min_mirrors =
+        status.synchronous_topics().iter().map(synchrony::Topic::below_minimum_count).sum();
     let mut problems: Vec<String> = (problems.into_iter())
         .map(|(risk, words)| (status.partitions_with(risk).count(), words))
+        .chain([(below_min_mirrors, "below min.insync.mirrors")])
         .filter(|(count, _)| *count > 0)
         .map(|(count, words)| format!("{} {words}", counted(count, "partition")))
         .collect();
@@ -115,11 +120,20 @@ impl Status {
             quorum,
             partition_count: response.partition_count,
             partitions_at_risk: response.partitions_at_risk.into_iter().map(Partition::from).collect(),
+            synchronous_topics: if response.cluster_id.is_zero() {
+                None
+            } else {
+                synchrony::read(admin).await
+            },
             next_steps: Vec::new(),
         };
         status.partitions_at_risk.sort_by_key(|partition| partition.risks.first().copied());
         status.next_steps = advice::next_steps(&status);
         Ok(status)
+    }
+
+    pub fn synchronous_topics(&self) -> &[synchrony::Topic] {
+        self.synchronous_topics.as_deref().unwrap_or_default()
     }
 
     pub fn partitions_with(&self, risk: Risk) -> impl Iterator<Item = &Partition> {

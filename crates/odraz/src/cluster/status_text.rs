@@ -22,6 +22,7 @@ pub fn render(status: &Status) -> String {
         quorum(status),
         partitions(status),
     ];
+    sections.extend(super::synchrony::render(status.synchronous_topics()));
     if !status.next_steps.is_empty() {
         let steps = status.next_steps.iter().map(|step| format!("\n- {}", escaped(step)));
         sections.push(format!("Next:{}", steps.collect::<String>()));

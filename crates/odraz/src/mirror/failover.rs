@@ -3,6 +3,7 @@
 use odraz_wire::ErrorCode;
 use odraz_wire::mirror::{DeleteClusterMirrorRequest, StopMirrorTopicsRequest};
 
+use super::acl_notices;
 use super::report::Report;
 use super::select::{ALL_TOPICS, MirrorTopics, Select, no_match, parse_mirror_name};
 use crate::admin::Admin;
@@ -30,40 +31,64 @@ pub struct Failover {
 
 impl Failover {
     pub async fn run(self, admin: &Admin) -> Result<(), Failure> {
-        let (mirror, patterns) = (&self.chosen.name, self.chosen.select.patterns());
-        let stop = StopMirrorTopicsRequest {
-            mirror_name: mirror.clone(),
-            topic_patterns: Some(patterns.clone()),
-            timeout_ms: PROGRESS_INTERVAL_MS.min(admin.timeout_ms()),
-            ..Default::default()
-        };
-        let mut last_note = String::new();
-        loop {
-            if !self.dry_run {
-                let response = admin.call(&stop).await.inspect_err(|_| {
-                    output::note("a failover that has begun goes on by itself; run this command again to see it finish");
-                })?;
-                response.error_code.into_result(response.error_message)?;
-            }
-            let report = Report::read(admin, mirror, &patterns, self.dry_run).await?;
-            if report.partitions.is_empty() {
-                return Err(no_match(mirror, &patterns));
-            }
-            let waiting: Vec<_> =
-                report.partitions.iter().filter(|partition| !partition.is_writable()).collect();
-            if self.dry_run || waiting.is_empty() {
-                return admin.report(&report, &report.text());
-            }
-            let cause = waiting.iter().find_map(|partition| partition.error_message.as_ref());
-            let note = format!(
-                "waiting for {}{}",
-                counted(waiting.len(), "partition"),
-                cause.map(|cause| format!(": {cause}")).unwrap_or_default()
-            );
-            if note != last_note {
-                output::note(&note);
-                last_note = note;
-            }
+        let (report, _) =
+            fail_over(admin, &self.chosen.name, &self.chosen.select.patterns(), self.dry_run).await?;
+        admin.report(&report, &report.text())
+    }
+}
+
+/// Returns when the topics are writable, with the report and the names of those that were stopped.
+pub async fn fail_over(
+    admin: &Admin,
+    mirror: &str,
+    patterns: &[String],
+    dry_run: bool,
+) -> Result<(Report, Vec<String>), Failure> {
+    let (notices, outcome) =
+        tokio::join!(acl_notices::read(admin, mirror), stop(admin, mirror, patterns, dry_run));
+    outcome.inspect(|_| output::notices(&notices))
+}
+
+async fn stop(
+    admin: &Admin,
+    mirror: &str,
+    patterns: &[String],
+    dry_run: bool,
+) -> Result<(Report, Vec<String>), Failure> {
+    let stop = StopMirrorTopicsRequest {
+        mirror_name: mirror.to_owned(),
+        topic_patterns: Some(patterns.to_vec()),
+        timeout_ms: PROGRESS_INTERVAL_MS.min(admin.timeout_ms()),
+        ..Default::default()
+    };
+    let (mut last_note, mut topics) = (String::new(), Vec::new());
+    loop {
+        if !dry_run {
+            let response = admin.call(&stop).await.inspect_err(|_| {
+                output::note(
+                    "a failover that has begun goes on by itself; run this command again to see it finish",
+                );
+            })?;
+            response.error_code.into_result(response.error_message)?;
+            topics = response.topics.into_iter().map(|topic| topic.topic_name).collect();
+        }
+        let report = Report::read(admin, mirror, patterns, dry_run).await?;
+        if report.partitions.is_empty() {
+            return Err(no_match(mirror, patterns));
+        }
+        let waiting: Vec<_> = report.partitions.iter().filter(|partition| !partition.is_writable()).collect();
+        if dry_run || waiting.is_empty() {
+            return Ok((report, topics));
+        }
+        let cause = waiting.iter().find_map(|partition| partition.error_message.as_ref());
+        let note = format!(
+            "waiting for {}{}",
+            counted(waiting.len(), "partition"),
+            cause.map(|cause| format!(": {cause}")).unwrap_or_default()
+        );
+        if note != last_note {
+            output::note(&note);
+            last_note = note;
         }
     }
 }

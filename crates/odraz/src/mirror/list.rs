@@ -9,11 +9,11 @@ use crate::table::{self, cell};
 
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
-struct Row {
-    mirror: String,
-    topics: Vec<String>,
-    source_cluster_id: Option<String>,
-    source_bootstrap_server: String,
+pub struct Row {
+    pub mirror: String,
+    pub topics: Vec<String>,
+    pub source_cluster_id: Option<String>,
+    pub source_bootstrap_server: String,
 }
 
 impl From<ListedMirror> for Row {
@@ -28,11 +28,17 @@ impl From<ListedMirror> for Row {
 }
 
 pub async fn run(admin: &Admin) -> Result<(), Failure> {
+    let rows = read(admin).await?;
+    admin.report(&rows, &render(&rows))
+}
+
+/// Sorted by name.
+pub async fn read(admin: &Admin) -> Result<Vec<Row>, Failure> {
     let response = admin.call(&ListClusterMirrorsRequest::default()).await?;
     response.error_code.into_result(response.error_message)?;
     let mut rows: Vec<Row> = response.mirrors.into_iter().map(Row::from).collect();
     rows.sort_by(|a, b| a.mirror.cmp(&b.mirror));
-    admin.report(&rows, &render(&rows))
+    Ok(rows)
 }
 
 fn render(rows: &[Row]) -> String {

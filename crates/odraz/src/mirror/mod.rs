@@ -1,18 +1,23 @@
 //! `odraz mirror`: one file for each command.
 
+mod acl_notices;
 mod alter;
-mod create;
+mod check;
+pub mod create;
 mod describe;
-mod failover;
-mod list;
+pub mod failover;
+mod import_mm2;
+pub mod list;
 mod report;
-mod results;
+pub mod results;
 pub mod select;
 mod start;
-mod status;
-mod status_text;
+pub mod status;
+pub mod status_text;
 mod steer;
+mod switchover;
 mod targets;
+mod verify;
 mod wait;
 
 use crate::admin::Admin;
@@ -36,12 +41,16 @@ pub enum Command {
     #[command(after_help = "Example:\n  odraz mirror recover dr --topics orders")]
     Recover(select::MirrorTopics),
     Failover(failover::Failover),
+    Switchover(switchover::Switchover),
     Report(failover::ShowReport),
     /// List the mirrors and their sources
     #[command(after_help = "Example:\n  odraz mirror list -b standby-1:9092")]
     List,
     Describe(describe::Describe),
     Wait(wait::Wait),
+    Check(check::Check),
+    Verify(verify::Verify),
+    ImportMm2(import_mm2::ImportMm2),
     Alter(alter::Alter),
     Delete(failover::Delete),
 }
@@ -55,11 +64,15 @@ impl Command {
             Self::Resume(topics) => steer::resume(admin, &topics).await,
             Self::Recover(topics) => steer::recover(admin, &topics).await,
             Self::Failover(failover) => failover.run(admin).await,
+            Self::Switchover(switchover) => switchover.run(admin).await,
             Self::Report(report) => report.run(admin).await,
             Self::Delete(delete) => delete.run(admin).await,
             Self::List => list::run(admin).await,
             Self::Describe(describe) => describe.run(admin).await,
             Self::Wait(wait) => wait.run(admin).await,
+            Self::Check(command) => command.run(admin).await,
+            Self::Verify(command) => command.run(admin).await,
+            Self::ImportMm2(command) => command.run(admin).await,
             Self::Alter(alter) => alter.run(admin).await,
         }
     }

@@ -23,6 +23,8 @@ pub struct Report {
     /// Some partition's transactions are not all known, so more may be torn.
     torn_transactions_incomplete: bool,
     clamped_groups: Vec<ClampedGroup>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    topics_awaiting_mirror: Vec<String>,
 }
 
 #[derive(Debug, Serialize)]
@@ -161,8 +163,10 @@ impl Report {
             torn_transactions: response.torn.into_iter().map(Torn::from).collect(),
             torn_transactions_incomplete: response.torn_is_incomplete,
             clamped_groups: Vec::new(),
+            topics_awaiting_mirror: Vec::new(),
         };
-        for ReportedTopic { topic_name, partitions, clamped } in response.topics {
+        for ReportedTopic { topic_name, partitions, clamped, awaits_mirror } in response.topics {
+            report.topics_awaiting_mirror.extend(awaits_mirror.then(|| topic_name.clone()));
             report
                 .partitions
                 .extend(partitions.into_iter().map(|partition| Partition::new(&topic_name, partition)));
@@ -186,6 +190,7 @@ impl Report {
             !torn.aborted.is_empty()
         });
         let stopped: BTreeSet<&String> = self.partitions.iter().map(|partition| &partition.topic).collect();
+        self.topics_awaiting_mirror.retain(|topic| stopped.contains(topic));
         self.clamped_groups.retain(|clamped| stopped.contains(&clamped.topic));
         self
     }
@@ -203,19 +208,6 @@ impl Report {
         } else {
             format!("Failed over {size}. Applications can write here.")
         };
-        let ends = self.partitions.iter().map(|one| {
-            let last_copied = one.last_mirror_offset.and_then(|end| known(end - 1));
-            [
-                one.topic.clone(),
-                one.partition.to_string(),
-                cell(last_copied),
-                cell(one.source_offset),
-                cell(one.source_seen_at.as_ref()),
-                cell(one.not_copied),
-            ]
-        });
-        let ends =
-            table::render(["TOPIC", "PARTITION", "LAST-COPIED", "SOURCE-END", "SEEN-AT", "NOT-COPIED"], ends);
         let failures = self.partitions.iter().filter_map(|one| {
             let cause = escaped(one.earlier_failure.as_ref()?);
             Some(format!(
@@ -227,7 +219,44 @@ impl Report {
             "Whatever the source took after SEEN-AT is not here either.{}",
             failures.collect::<String>()
         );
-        [headline, ends, caveat, self.aborted_text(), self.torn_text(), self.clamped_text()].join("\n\n")
+        let parts =
+            [headline, self.table(), caveat, self.aborted_text(), self.torn_text(), self.clamped_text()];
+        parts.into_iter().chain(self.awaiting_text()).collect::<Vec<_>>().join("\n\n")
+    }
+
+    fn awaiting_text(&self) -> Option<String> {
+        let topics = Some(&self.topics_awaiting_mirror).filter(|topics| !topics.is_empty())?;
+        Some(escaped(&format!(
+            "Without a synchronous mirror, min.insync.mirrors refuses acks=all writes to: {}. To take them anyway, run \
+             for each: kafka-configs.sh --alter --topic TOPIC --add-config min.insync.mirrors=0",
+            topics.join(", ")
+        )))
+    }
+
+    /// For a switchover, which leaves nothing behind.
+    pub fn ends_text(&self) -> String {
+        let parts = [self.table(), self.aborted_text(), self.clamped_text()];
+        parts.into_iter().chain(self.awaiting_text()).collect::<Vec<_>>().join("\n\n")
+    }
+
+    /// What the dry run of a switchover has to report.
+    pub fn empty_preview(mirror: &str) -> Self {
+        Self::new(mirror, ReadFailoverReportResponse::default(), true)
+    }
+
+    fn table(&self) -> String {
+        let ends = self.partitions.iter().map(|one| {
+            let last_copied = one.last_mirror_offset.and_then(|end| known(end - 1));
+            [
+                one.topic.clone(),
+                one.partition.to_string(),
+                cell(last_copied),
+                cell(one.source_offset),
+                cell(one.source_seen_at.as_ref()),
+                cell(one.not_copied),
+            ]
+        });
+        table::render(["TOPIC", "PARTITION", "LAST-COPIED", "SOURCE-END", "SEEN-AT", "NOT-COPIED"], ends)
     }
 
     fn aborted_text(&self) -> String {
@@ -324,6 +353,7 @@ mod tests {
             offset: 80,
         }];
         let topic = ReportedTopic {
+            awaits_mirror: false,
             topic_name: "orders".into(),
             partitions: vec![partition(0, 100, 1500), partition(1, -1, -1)],
             clamped,

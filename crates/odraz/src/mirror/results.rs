@@ -1,9 +1,10 @@
 //! What a command did to each topic.
 
 use odraz_wire::ApiError;
-use odraz_wire::mirror::MirrorTopicsResponse;
+use odraz_wire::mirror::{MirrorTopicsResponse, PlannedCut};
 use serde::Serialize;
 
+use super::check::Space;
 use crate::admin::Admin;
 use crate::failure::Failure;
 use crate::output::{self, counted, escaped};
@@ -21,6 +22,8 @@ pub struct Results {
     pub mirror: String,
     pub dry_run: bool,
     pub topics: Vec<TopicOutcome>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub space: Option<Space>,
 }
 
 #[derive(Debug, Serialize)]
@@ -30,16 +33,41 @@ pub struct TopicOutcome {
     partitions: Option<i32>,
     changed: bool,
     error_message: Option<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    cuts: Vec<Cut>,
+}
+
+/// What a start takes out of one partition.
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Cut {
+    partition: i32,
+    offset: i64,
+    records: i64,
+    older_offsets: i64,
+    copied_afresh: bool,
+}
+
+impl From<PlannedCut> for Cut {
+    fn from(cut: PlannedCut) -> Self {
+        Self {
+            partition: cut.partition_index,
+            offset: cut.offset,
+            records: cut.record_count,
+            older_offsets: cut.older_offset_count,
+            copied_afresh: cut.is_copied_afresh,
+        }
+    }
 }
 
 impl Results {
     pub fn without_topics(mirror: &str) -> Self {
-        Self { mirror: mirror.to_owned(), dry_run: false, topics: Vec::new() }
+        Self { mirror: mirror.to_owned(), dry_run: false, topics: Vec::new(), space: None }
     }
 
     pub fn new(mirror: &str, response: MirrorTopicsResponse) -> Result<Self, ApiError> {
         response.error_code.into_result(response.error_message)?;
-        let mut results = Self::without_topics(mirror);
+        let mut results = Self { space: response.space.map(Space::from), ..Self::without_topics(mirror) };
         for result in response.topics {
             let error = result.error_code.into_result(result.error_message).err();
             results.topics.push(TopicOutcome {
@@ -47,6 +75,7 @@ impl Results {
                 partitions: Some(result.partition_count).filter(|count| *count > 0),
                 changed: error.is_none() && !result.unchanged,
                 error_message: error.map(|error| error.message),
+                cuts: result.cuts.into_iter().map(Cut::from).collect(),
             });
         }
         results.topics.sort_by(|a, b| a.topic.cmp(&b.topic));
@@ -68,6 +97,30 @@ impl Results {
                 .then(|| format!("{verb} {count} in mirror {}: {}", self.mirror, names.join(", ")))
         };
         verbs.into_iter().filter_map(line).collect()
+    }
+
+    /// One line for each partition that is cut, or would be.
+    pub fn cut_lines(&self) -> Vec<String> {
+        let line = |topic: &TopicOutcome, cut: &Cut| {
+            let (name, Cut { partition, offset, records, older_offsets, .. }) = (&topic.topic, cut);
+            let will = if self.dry_run || !topic.changed { "would" } else { "will" };
+            let effects = [
+                (*records > 0).then(|| {
+                    format!("{records} record(s) from offset {offset} on {will} move to __rescue.{name}")
+                }),
+                (*older_offsets > 0).then(|| {
+                    format!("{older_offsets} offset(s) below the source's log start {will} be deleted")
+                }),
+                cut.copied_afresh.then(|| {
+                    format!("it {will} be copied afresh, as it was compacted beyond offset {offset}")
+                }),
+            ];
+            escaped(&format!(
+                "{name}-{partition}: {}",
+                effects.into_iter().flatten().collect::<Vec<_>>().join("; ")
+            ))
+        };
+        self.topics.iter().flat_map(|topic| topic.cuts.iter().map(move |cut| line(topic, cut))).collect()
     }
 
     /// Prints the result, then fails if any topic did.

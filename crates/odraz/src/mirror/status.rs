@@ -4,10 +4,12 @@ use odraz_wire::ApiError;
 use odraz_wire::mirror::{
     DescribeClusterMirrorsRequest, DescribeClusterMirrorsResponse, DescribedPartition, DescribedSync,
 };
+use odraz_wire::synchrony::DescribeSynchronyRequest;
 use serde::Serialize;
 
 use crate::admin::Admin;
 use crate::failure::Failure;
+use crate::output;
 
 pub const FAILED: &str = "FAILED";
 
@@ -33,11 +35,32 @@ pub struct PartitionStatus {
     pub retry_attempt: i16,
     pub error_message: Option<String>,
     pub lag_ms: Option<i64>,
+    /// An estimate.
+    pub lag_bytes: Option<i64>,
     pub last_contact_ms: Option<i64>,
     pub last_mirror_epoch: Option<i64>,
     pub last_mirror_offset: Option<i64>,
     pub skipped: Vec<[i64; 2]>,
     pub warning: Option<String>,
+    /// Only with `mode=sync`.
+    pub synchrony: Option<Synchrony>,
+}
+
+#[derive(Debug, Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Synchrony {
+    pub is_in_sync: bool,
+    pub min_insync_mirrors: Option<i64>,
+    pub reason: Option<String>,
+}
+
+/// Tells of what keeps a mirror's source from waiting for it, if the mirror asks for that.
+pub async fn warn_of_asynchrony(admin: &Admin, mirror: &str) {
+    let request = DescribeSynchronyRequest { mirror_name: Some(mirror.to_owned()) };
+    // If the answer cannot be had now, `mirror describe` has it later.
+    if let Ok(response) = admin.call(&request).await {
+        output::notices(&response.obstacles);
+    }
 }
 
 pub fn known(value: i64) -> Option<i64> {
@@ -61,11 +84,17 @@ impl PartitionStatus {
             retry_attempt: described.retry_attempt,
             error_message: described.error_message.filter(|message| !message.is_empty()),
             lag_ms: known(described.lag_ms),
+            lag_bytes: known(described.lag_bytes),
             last_contact_ms: known(described.last_contact_ms),
             last_mirror_epoch: known(described.last_mirror_epoch.into()),
             last_mirror_offset: known(described.last_mirror_offset),
             skipped: described.skipped.iter().map(|range| [range.first, range.last]).collect(),
             warning: described.warning,
+            synchrony: described.synchrony.map(|status| Synchrony {
+                is_in_sync: status.is_in_sync,
+                min_insync_mirrors: known(status.min_insync_mirrors.into()),
+                reason: status.reason,
+            }),
         }
     }
 }
@@ -120,6 +149,7 @@ mod tests {
             "mirror": "dr", "topic": "a", "partition": 0, "sourceOffset": null, "destinationOffset": 7, "lag": null,
             "state": "FAILED", "retryAttempt": -1, "errorMessage": null, "lagMs": null, "lastContactMs": null,
             "lastMirrorEpoch": null, "lastMirrorOffset": null, "skipped": [[2, 4]], "warning": null,
+            "synchrony": null, "lagBytes": null,
         });
         assert_eq!(json!(PartitionStatus::new("dr", "a", described)), expected);
     }

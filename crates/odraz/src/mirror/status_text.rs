@@ -33,7 +33,20 @@ pub fn table(partitions: &[PartitionStatus]) -> String {
             cell(row.last_contact_ms.map(span)),
         ]
     };
-    table::render(header, partitions.iter().map(cells))
+    if partitions.iter().all(|row| row.synchrony.is_none()) {
+        return table::render(header, partitions.iter().map(cells));
+    }
+    let in_sync = |row: &PartitionStatus| {
+        cell(row.synchrony.as_ref().map(|it| if it.is_in_sync { "yes" } else { "no" }))
+    };
+    table::render(
+        followed_by(header, "IN-SYNC"),
+        partitions.iter().map(|row| followed_by(cells(row), in_sync(row))),
+    )
+}
+
+fn followed_by<T: Clone>(cells: [T; 9], last: T) -> [T; 10] {
+    std::array::from_fn(|column| cells.get(column).unwrap_or(&last).clone())
 }
 
 /// Each message once, after the partitions that share it.
@@ -46,6 +59,7 @@ pub fn partition_problems(partitions: &[PartitionStatus]) -> Vec<String> {
         for (kind, message) in [
             ("Error", row.error_message.clone()),
             ("Warning", row.warning.clone()),
+            ("Not synchronous", row.synchrony.as_ref().and_then(|it| it.reason.clone())),
             ("Never copied", skipped),
         ] {
             if let Some(message) = message {

@@ -3,8 +3,9 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use odraz_wire::mirror::SourceOffset;
+use odraz_wire::mirror::{DescribedSync, SourceOffset};
 
+use super::acl_notices::ACL_SYNC;
 use super::status::{FAILED, PartitionStatus, Status, known};
 use crate::failure::Failure;
 
@@ -88,7 +89,12 @@ impl Targets {
                 }
             }
         }
-        for (_, sync) in status.syncs.iter().filter(|(_, sync)| AWAITED_SYNCS.contains(&sync.name.as_str())) {
+        // A mirror that may not list ACLs still copies all else, so only a sync of them that works is awaited.
+        let is_awaited = |sync: &DescribedSync| {
+            AWAITED_SYNCS.contains(&sync.name.as_str())
+                || (sync.name == ACL_SYNC && sync.error_message.is_none())
+        };
+        for (_, sync) in status.syncs.iter().filter(|(_, sync)| is_awaited(sync)) {
             if let Some(item) = sync.skipped.iter().find(|item| item.is_fault) {
                 distance
                     .obstructed(format!("the sync of {} skips {}: {}", sync.name, item.name, item.reason));

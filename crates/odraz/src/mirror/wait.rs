@@ -62,6 +62,7 @@ impl Wait {
         outcome.map_err(|_| {
             Failure::Work(format!("timed out after {waited} waiting for mirror {mirror}: {reason}"))
         })??;
+        crate::output::notices(&super::acl_notices::read(admin, mirror).await);
         let partitions = waiting.targets.partition_count();
         admin.report(
             &serde_json::json!({ "mirror": mirror, "partitions": partitions, "waitedMs": waited_ms }),

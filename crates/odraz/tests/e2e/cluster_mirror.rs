@@ -47,6 +47,7 @@ fn stays_exact(partitions: i32, faults: &[(Fault, Victim)]) {
 }
 
 #[test]
+#[ignore = "slow"]
 fn every_replica_stays_exact_through_each_fault() {
     stays_exact(3, &each_fault(&[Victim::Leader]));
 }

@@ -119,11 +119,11 @@ fn old_message_format_fails_until_it_is_skipped(release: Release) -> Outcome {
     let topic = kafka.unique_topic("legacy", 1, &[(FORMAT, "0.10.2")]);
     java().producer(&kafka.bootstrap(), &[("acks", "1")]).send(&topic, &Record::generate(0, 0..7, 100))?;
     kafka.admin().alter_topic_configs(&topic, &[(FORMAT, None)])?;
+    // Kafka describes a change before the log has it. Until then, the log refuses an idempotent producer.
     wait_until("the new format", || {
-        let configs = kafka.admin().topic_configs(&topic).ok()?;
-        (configs[FORMAT].source != "DYNAMIC_TOPIC_CONFIG").then_some(())
+        java().producer(&kafka.bootstrap(), &[]).send(&topic, &Record::generate(0, 7..8, 100)).ok()
     });
-    produce(&kafka, &topic, 0, 7..12);
+    produce(&kafka, &topic, 0, 8..12);
 
     let standby = Standby::start(&kafka.bootstrap(), &topic, &[]);
     assert_mentions(&standby.failure(&topic), &["format 1", "offset 0", "skip.old.message.formats"]);

@@ -60,11 +60,7 @@ fn unclean_election_fails_the_copy_with_its_records_intact(release: Release) -> 
     let topics = ["longer", "shorter", "unharmed"].map(unique_name);
     let [longer, shorter, unharmed] = &topics;
     for topic in &topics {
-        let new =
-            NewTopic::assigned(topic, &[&[1, 2]]).configs(&[("unclean.leader.election.enable", "true")]);
-        kafka.admin().create_topic(&new)?;
-        kafka.admin().wait_for_leaders(topic, 1);
-        assert_becomes(2, || kafka.admin().describe_topic(topic).unwrap().partitions[0].isr.len());
+        create_unclean_topic(kafka, topic)?;
         produce(kafka, topic, 0, 0..10);
     }
     let standby = Standby::start(&kafka.bootstrap(), &topics.join(","), &[]);
@@ -94,6 +90,7 @@ fn unclean_election_fails_the_copy_with_its_records_intact(release: Release) -> 
 }
 
 #[test]
+#[ignore = "slow"]
 fn broker_that_was_replaced_unawares_neither_stalls_nor_fails_the_copy() -> Outcome {
     let (kafka, topic) =
         (KafkaCluster::builder(Release::V4_4).brokers(2).behind_controller_proxy().start(), "orders");

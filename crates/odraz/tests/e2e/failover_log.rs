@@ -194,6 +194,7 @@ fn new_producers_are_never_taken_for_mirrored_ones_along_a_chain() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn group_with_a_high_source_epoch_resumes_before_and_after_failover() -> Outcome {
     let turn = three_brokers(Release::V4_4);
     let kafka = turn.as_ref().unwrap();

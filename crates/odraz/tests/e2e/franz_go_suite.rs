@@ -7,25 +7,23 @@ use odraz_wire::messages::{ApiVersionsRequest, ProduceRequest};
 
 use crate::support::*;
 
-/// Why a test cannot run. Each reason is checked against what the node advertises.
+/// Why a test cannot run. A reason that shows in what the node advertises is checked against it.
 #[derive(Debug, Clone, Copy)]
 enum Reason {
-    /// It needs the API with this key.
-    Lacks(i16),
+    /// It logs in with an unsigned token, which no listener accepts.
+    SendsUnsignedToken,
     /// It needs a broker that advertises Produce from version 3. Odraz advertises it from 0, as Kafka 4 does,
     /// because older librdkafka would otherwise not compress.
     AdvertisesOldProduce,
 }
 
-const NO_SASL: Reason = Reason::Lacks(SASL_AUTHENTICATE);
-const SASL_AUTHENTICATE: i16 = 36;
+/// They need a listener with SCRAM, and so a run of their own.
+const SCRAM: [&str; 2] = ["TestSCRAMAuth", "TestSCRAMAuthBadCredentials"];
 
 /// Tests that skip themselves.
 const SKIPPED: &[(&str, Reason)] = &[
     ("TestIssueProduceBrokerTooOldFailsRecords", Reason::AdvertisesOldProduce),
-    ("TestOAuthAuth", NO_SASL),
-    ("TestSCRAMAuth", NO_SASL),
-    ("TestSCRAMAuthBadCredentials", NO_SASL),
+    ("TestOAuthAuth", Reason::SendsUnsignedToken),
 ];
 
 /// It subscribes to two topics and to `__consumer_offsets`, stops polling once any two have given records, and
@@ -59,7 +57,7 @@ fn assert_reasons_hold(bootstrap: &str, known_tests: &[String]) {
             "franz-go has no {test}; take it off the list"
         );
         let holds = match *reason {
-            Reason::Lacks(key) => first_version(key).is_none(),
+            Reason::SendsUnsignedToken => true,
             Reason::AdvertisesOldProduce => first_version(ProduceRequest::API.key) == Some(0),
         };
         assert!(holds, "{reason:?} is no longer true; take {test} off the list");
@@ -76,8 +74,11 @@ pub fn assert_suite_passes(
     let known = suite.tests();
     assert_reasons_hold(bootstrap, &known);
     let is_sound = |test: &str| replication_factor == 1 || test != RACES_ON_SEVERAL_BROKERS;
-    let tests: Vec<&str> =
-        known.iter().map(String::as_str).filter(|test| chosen(test) && is_sound(test)).collect();
+    let tests: Vec<&str> = known
+        .iter()
+        .map(String::as_str)
+        .filter(|test| chosen(test) && is_sound(test) && !SCRAM.contains(test))
+        .collect();
     let run = suite.run(&tests, bootstrap, replication_factor, RECORDS);
     println!("{}", run.report);
 
@@ -98,6 +99,20 @@ pub fn assert_suite_passes(
 fn a_choice_of_its_tests_passes_on_one_node() {
     let node = OdrazNode::start(ODRAZ, &[]);
     assert_eq!(assert_suite_passes(&node.bootstrap(), 1, |test| QUICK.contains(&test)), QUICK.len());
+}
+
+#[test]
+#[ignore = "slow"]
+fn its_tests_of_scram_pass() {
+    let settings = [
+        "sasl.enabled.mechanisms=SCRAM-SHA-256",
+        "sasl.scram.first.user=ann",
+        "sasl.scram.first.password=for-tests",
+    ];
+    let node = OdrazNode::start_with_listeners(ODRAZ, &["SASL_PLAINTEXT"], &settings);
+    let suite = FranzGoSuite::prepare().logging_in("ann", "for-tests");
+    let run = suite.run(&SCRAM, &node.address("SASL_PLAINTEXT"), 1, RECORDS);
+    assert_eq!(run.verdicts, SCRAM.map(|test| (test.to_owned(), Verdict::Passed)).into(), "{}", run.report);
 }
 
 #[test]

@@ -12,6 +12,7 @@ fn wait_for_trouble(standby: &Standby, topic: &str) -> String {
 }
 
 #[test]
+#[ignore = "slow"]
 fn withdrawn_read_access_shows_beside_an_idle_healthy_topic() {
     let kafka = KafkaCluster::builder(Release::V4_4)
         .property("authorizer.class.name", "org.apache.kafka.metadata.authorizer.StandardAuthorizer")

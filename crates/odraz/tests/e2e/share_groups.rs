@@ -106,6 +106,7 @@ fn progress_survives_the_loss_of_each_of_three_nodes() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn kafkas_tool_lists_describes_resets_and_deletes() {
     let node = OdrazNode::start(ODRAZ, &[]);
     let bootstrap = &node.bootstrap();

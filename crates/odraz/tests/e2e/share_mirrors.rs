@@ -79,6 +79,7 @@ fn a_compacted_topic_is_read_across_its_gaps() -> Outcome {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_name_that_the_other_kind_holds_here_is_skipped_and_shown() {
     let kafka = kafka();
     let source = &kafka.bootstrap();

@@ -71,6 +71,17 @@ pub fn send(kafka: &KafkaCluster, topic: &str, records: &[Record]) {
     java().producer(&kafka.direct_bootstrap(), &[]).send(topic, records).unwrap();
 }
 
+/// One partition, in sync on brokers 1 and 2, that allows an unclean election.
+#[track_caller]
+pub fn create_unclean_topic(kafka: &KafkaCluster, topic: &str) -> Outcome {
+    let new = NewTopic::assigned(topic, &[&[1, 2]]).configs(&[("unclean.leader.election.enable", "true")]);
+    kafka.admin().create_topic(&new)?;
+    kafka.admin().wait_for_leaders(topic, 1);
+    // The broker that is asked may not know the topic yet.
+    assert_becomes(Some(2), || Some(kafka.admin().describe_topic(topic).ok()?.partitions[0].isr.len()));
+    Ok(())
+}
+
 /// A new topic of one partition that holds `count` records.
 #[track_caller]
 pub fn filled_topic(kafka: &KafkaCluster, prefix: &str, count: usize) -> String {

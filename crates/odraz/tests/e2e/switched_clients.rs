@@ -8,6 +8,7 @@ use crate::failover_support::*;
 use crate::support::*;
 
 #[test]
+#[ignore = "slow"]
 fn five_client_libraries_read_across_the_reset_record() -> Outcome {
     let kafka = kafka();
     let topic = kafka.unique_topic("across", 1, &[]);

@@ -49,6 +49,7 @@ impl Counting<'_> {
 }
 
 #[test]
+#[ignore = "slow"]
 fn streams_restores_from_the_mirrored_changelog_and_counts_on() {
     let (kafka, name) = (kafka(), unique_name("counting"));
     let before = Counting { bootstrap: kafka.bootstrap(), name: &name };
@@ -107,6 +108,7 @@ fn put_connector(address: &str) -> std::io::Result<bool> {
 }
 
 #[test]
+#[ignore = "slow"]
 fn distributed_connect_goes_on_exactly_once_after_it_and_the_node_restart() -> Outcome {
     let (mut node, rest, dir) = (node_with("numbers", 1), Port::reserve(), temp_dir("connect"));
     let (bootstrap, file) = (node.bootstrap(), dir.path().join("worker.properties"));

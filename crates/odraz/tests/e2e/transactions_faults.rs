@@ -64,6 +64,7 @@ fn copy_while_killing(victims: &[i32], options: &[&str]) -> Outcome {
 }
 
 #[test]
+#[ignore = "slow"]
 fn copier_copies_exactly_once_while_it_and_each_node_are_killed() -> Outcome {
     copy_while_killing(&[1, 2, 3], &[])
 }

@@ -5,10 +5,12 @@ use std::collections::BTreeSet;
 use odraz_metadata::topics::is_internal;
 use odraz_metadata::{Image, PartitionRecord};
 use odraz_wire::ErrorCode;
+use odraz_wire::acl::Operation;
 use odraz_wire::messages::describe_topic_partitions::*;
 
 use super::Call;
 use super::metadata::{TOPIC_OPERATIONS, absence};
+use crate::access::Resource;
 
 const MAX_PARTITIONS_PER_PAGE: i32 = 2000;
 
@@ -43,7 +45,8 @@ pub async fn handle(
     }
     let cursor = request.cursor.clone().unwrap_or_default();
     let mut room = request.response_partition_limit.clamp(1, MAX_PARTITIONS_PER_PAGE) as usize;
-    for &name in names.range::<String, _>(&cursor.topic_name..) {
+    let is_visible = |name: &&&String| call.access.allows(Operation::DESCRIBE, Resource::topic(name));
+    for &name in names.range::<String, _>(&cursor.topic_name..).filter(is_visible) {
         let first = if *name == cursor.topic_name { cursor.partition_index as usize } else { 0 };
         let mut end = first;
         match image.topic(name) {

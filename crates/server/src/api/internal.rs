@@ -2,6 +2,8 @@
 
 use super::Call;
 use crate::cluster::rpc::*;
+use crate::mirror::alignment;
+use crate::mirror::alignment::rpc::*;
 
 pub async fn quorum_message(call: &Call<'_>, request: QuorumMessage) -> QuorumReply {
     match call.node.metadata.quorum.handle(request.message).await {
@@ -25,4 +27,14 @@ pub async fn log_bounds(call: &Call<'_>, request: ReadLogBounds) -> LogBoundsLis
 
 pub async fn join_transaction(call: &Call<'_>, request: JoinTransaction) -> JoinedTransaction {
     crate::transactions::join(call.node, request).await
+}
+
+pub async fn preview_cuts(call: &Call<'_>, request: PreviewCuts) -> PreviewedCuts {
+    alignment::preview_own(call.node, &request).await
+}
+
+pub async fn append_rescued(call: &Call<'_>, request: AppendRescued) -> RescueOutcome {
+    RescueOutcome {
+        error_code: alignment::append_rescued(call.node, request).await.err().unwrap_or_default(),
+    }
 }

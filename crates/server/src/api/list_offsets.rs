@@ -8,6 +8,7 @@ use odraz_wire::messages::list_offsets::*;
 
 use super::Call;
 use super::fetch::{read_error, read_limit};
+use super::synchrony::reads_ahead;
 use crate::replicas::{TopicRef, View};
 
 const LATEST: i64 = -1;
@@ -84,9 +85,16 @@ async fn find(
         return Err(ErrorCode::UNSUPPORTED_VERSION);
     }
     let replica = view.leader(TopicRef::Name(topic), wanted.partition_index, wanted.current_leader_epoch)?;
+    let (limit, is_catching_up) = match limit {
+        ReadLimit::End => (limit, false),
+        ReadLimit::HighWatermark if reads_ahead(call.client_id, &call.access, topic) => {
+            let replicated = replica.replicated_offset();
+            (ReadLimit::Below(replicated), replica.is_before_epoch(replicated))
+        }
+        _ => (limit, replica.is_catching_up()),
+    };
     // An answer below the previous leader's would make offsets go backwards.
-    if limit != ReadLimit::End && ![EARLIEST, EARLIEST_LOCAL].contains(&timestamp) && replica.is_catching_up()
-    {
+    if is_catching_up && ![EARLIEST, EARLIEST_LOCAL].contains(&timestamp) {
         return Err(if call.version >= 5 {
             ErrorCode::OFFSET_NOT_AVAILABLE
         } else {

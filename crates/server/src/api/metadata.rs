@@ -14,7 +14,7 @@ use super::admin::create_topics::create_automatically;
 use super::{Answer, Call};
 use crate::replicas::{TopicRef, View};
 
-/// The ACL operations that apply to a topic and to the cluster, as bit sets. Without an authorizer all are allowed.
+/// The ACL operations that apply to a topic and to the cluster, as bit sets. The guard removes those denied.
 pub const TOPIC_OPERATIONS: i32 = 0b1101_1111_1000;
 pub const CLUSTER_OPERATIONS: i32 = 0b1_1111_1010_0000;
 

@@ -1,13 +1,13 @@
 //! The mirror RPCs that change something.
 
 use odraz_metadata::mirrors::parse_patterns;
-use odraz_metadata::{Draft, Topic, mirror_topics};
+use odraz_metadata::{Draft, Topic, acls, mirror_topics, topic_admin};
 use odraz_settings::{Patterns, validate_name};
 use odraz_wire::mirror::*;
 use odraz_wire::{ApiError, ErrorCode};
 
 use super::Call;
-use crate::mirror;
+use crate::{mirror, readiness};
 
 pub async fn create(call: &Call<'_>, request: CreateClusterMirrorRequest) -> MirrorResponse {
     let configs =
@@ -18,20 +18,32 @@ pub async fn create(call: &Call<'_>, request: CreateClusterMirrorRequest) -> Mir
 }
 
 pub async fn start(call: &Call<'_>, request: StartMirrorTopicsRequest) -> MirrorTopicsResponse {
+    let mut space = None;
     let started = async {
         let include = selection(
             request.topics.into_iter().flatten().map(|topic| topic.topic_name),
             request.topic_patterns,
         )?;
         let exclude = parse_patterns(&request.exclude_patterns)?;
-        let started =
-            mirror::start(call.node, &request.mirror_name, &include, &exclude, request.dry_run).await?;
+        let StartMirrorTopicsRequest { dry_run, may_cut, leaves_stopped, .. } = request;
+        let options = mirror::StartOptions { dry_run, may_cut, leaves_stopped };
+        let started = mirror::start(call.node, &request.mirror_name, &include, &exclude, options).await?;
+        let names: Vec<String> =
+            started.iter().filter(|one| dry_run && one.result.is_ok()).map(|one| one.topic.clone()).collect();
+        if !names.is_empty() {
+            let planned = mirror::planned_image(call.node, &request.mirror_name, &started);
+            space = Some(readiness::forecast(call.node, &request.mirror_name, &planned, names).await?);
+        }
         Ok(started
             .into_iter()
-            .map(|(name, partitions, result)| topic_result(name, partitions, &result))
+            .map(|one| TopicResult {
+                cuts: one.cuts,
+                ..topic_result(one.topic, one.partition_count, &one.result)
+            })
             .collect())
     };
-    respond(started.await)
+    let response = respond(started.await);
+    MirrorTopicsResponse { space, ..response }
 }
 
 pub async fn pause(call: &Call<'_>, request: PauseMirrorTopicsRequest) -> MirrorTopicsResponse {
@@ -97,6 +109,9 @@ pub(super) async fn change_topics(
                 results.push(topic_result(name.clone(), 0, &Err(absent)));
             }
         }
+        if topic_admin::has_ended(draft.image(), mirror) {
+            acls::adopt(draft, mirror);
+        }
         Ok(results)
     };
     call.node.update(decide).await
@@ -122,6 +137,7 @@ fn topic_result(topic_name: String, partitions: usize, changed: &Result<bool, Ap
         error_message,
         unchanged: *changed == Ok(false),
         partition_count: partitions as i32,
+        cuts: Vec::new(),
     }
 }
 

@@ -2,10 +2,12 @@
 
 use odraz_metadata::mirrors::parse_patterns;
 use odraz_metadata::{Mirror, Topic};
-use odraz_wire::ApiError;
+use odraz_wire::acl::Operation;
 use odraz_wire::mirror::*;
+use odraz_wire::{ApiError, ErrorCode};
 
 use super::Call;
+use crate::access::Resource;
 use crate::cluster::rpc::ReadNodeMirrorState;
 use crate::mirror::{self, Gathered};
 
@@ -21,6 +23,9 @@ fn bootstrap(mirror: &Mirror) -> String {
 }
 
 pub async fn list(call: &Call<'_>, request: ListClusterMirrorsRequest) -> ListClusterMirrorsResponse {
+    if !request.traced_topics.is_empty() && !call.node.catch_up().await {
+        return ListClusterMirrorsResponse { error_code: ErrorCode::REQUEST_TIMED_OUT, ..Default::default() };
+    }
     let image = &call.node.view().image;
     let mirrors = image.mirrors.iter().filter(|(name, _)| passes(&request.mirror_name_filter, name)).map(
         |(name, mirror)| {
@@ -52,7 +57,11 @@ pub async fn list(call: &Call<'_>, request: ListClusterMirrorsRequest) -> ListCl
     );
     let mirrors =
         mirrors.filter(|mirror| passes(&request.source_cluster_id_filter, &mirror.source_cluster_id));
-    ListClusterMirrorsResponse { mirrors: mirrors.collect(), ..Default::default() }
+    let mut mirrors: Vec<_> = mirrors.collect();
+    let may_see = |name: &str| call.access.allows(Operation::DESCRIBE, Resource::mirror(name));
+    let visible: Vec<_> = mirrors.iter_mut().filter(|mirror| may_see(&mirror.mirror_name)).collect();
+    mirror::trace_upstreams(call.node, visible, &request).await;
+    ListClusterMirrorsResponse { mirrors, ..Default::default() }
 }
 
 pub async fn describe(
@@ -74,11 +83,12 @@ pub async fn describe(
             ..Default::default()
         };
         if let Ok(mirror) = view.image.mirror(&mirror_name) {
-            let gathered = mirror::gather(
-                call.node,
-                ReadNodeMirrorState { mirror_name: mirror_name.clone(), ..Default::default() },
-            )
-            .await;
+            // A cluster that names itself looks up where its copies here ended, which needs no other node.
+            let asked = ReadNodeMirrorState { mirror_name: mirror_name.clone(), ..Default::default() };
+            let gathered = match request.cluster_id {
+                Some(_) if !request.include_mirror_offset => None,
+                _ => Some(mirror::gather(call.node, asked).await),
+            };
             described.source_bootstrap = Some(bootstrap(mirror));
             described.source_cluster_id = mirror.record.source_cluster_id.clone();
             described.authorized_operations =
@@ -86,9 +96,9 @@ pub async fn describe(
             described.topics = view
                 .image
                 .topics_of(&mirror_name)
-                .filter_map(|topic| describe_topic(&gathered, topic, &request))
+                .filter_map(|topic| describe_topic(gathered.as_ref(), topic, &request))
                 .collect();
-            described.syncs = gathered.syncs.into_values().collect();
+            described.syncs = gathered.unwrap_or_default().syncs.into_values().collect();
         }
         mirrors.push(described);
     }
@@ -96,7 +106,7 @@ pub async fn describe(
 }
 
 fn describe_topic(
-    gathered: &Gathered,
+    gathered: Option<&Gathered>,
     topic: &Topic,
     request: &DescribeClusterMirrorsRequest,
 ) -> Option<DescribedTopic> {
@@ -109,7 +119,17 @@ fn describe_topic(
         .iter()
         .filter(|partition| partition.progress.is_some())
         .filter(|partition| wanted.is_none_or(|indexes| indexes.contains(&partition.index)));
-    let partitions = partitions.map(|partition| gathered.status(partition)).collect();
+    let partitions = partitions
+        .map(|partition| {
+            let mut status =
+                gathered.map_or_else(|| mirror::stored_status(partition), |it| it.status(partition));
+            // Until the cut, the log's end says nothing about how much is copied.
+            if partition.alignment().is_some() || partition.owed_cut(partition.leader).is_some() {
+                (status.destination_offset, status.lag_ms, status.lag_bytes) = (-1, -1, -1);
+            }
+            status
+        })
+        .collect();
     Some(DescribedTopic { topic_name: topic.name().to_owned(), partitions })
 }
 

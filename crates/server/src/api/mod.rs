@@ -1,5 +1,6 @@
 //! The APIs that a node serves: one table, and one file for each handler.
 
+mod acls;
 mod admin;
 mod answer;
 mod api_versions;
@@ -8,6 +9,7 @@ mod describe_cluster;
 mod describe_topic_partitions;
 mod fetch;
 mod groups;
+mod guard;
 mod internal;
 mod list_offsets;
 mod metadata;
@@ -15,23 +17,43 @@ mod mirror_admin;
 mod mirror_failover;
 mod mirror_status;
 mod offset_for_leader_epoch;
+mod page;
 mod produce;
+mod readiness;
+#[cfg(test)]
+mod reference;
+mod sasl;
 mod share;
+mod switchover;
+mod synchrony;
 mod transactions;
+mod users;
+mod verification;
 
 use std::net::SocketAddr;
 use std::sync::Arc;
 
 use bytes::Bytes;
+use odraz_wire::acl::{ListAclsRequest, Operation};
 use odraz_wire::cluster::DescribeClusterStatusRequest;
 use odraz_wire::frame::{self, RequestHeader};
 use odraz_wire::messages::*;
 use odraz_wire::mirror::*;
+use odraz_wire::readiness::CheckMirrorRequest;
+use odraz_wire::switchover::*;
+use odraz_wire::synchrony::*;
+use odraz_wire::verification::VerifyMirrorRequest;
 use odraz_wire::{Api, DecodeError, Request};
 
+use crate::access::{Access, Resource};
 use crate::cluster::rpc::*;
 use crate::cluster::share_rpc::*;
+use crate::mirror::alignment::rpc::*;
 use crate::node::Node;
+use crate::page::rpc::ReadNodeGroups;
+use crate::readiness::rpc::ReadNodeReadiness;
+use crate::switchover::rpc::*;
+use crate::verification::rpc::VerifyOnNode;
 pub use admin::TOPIC_RESOURCE_TYPE;
 use answer::Answer;
 pub use answer::Outcome;
@@ -48,16 +70,32 @@ pub struct Peer {
     pub address: SocketAddr,
     pub is_for_clients: bool,
     pub is_for_nodes: bool,
+    /// The calls between nodes that belong on another listener.
+    pub withheld_apis: &'static [i16],
     pub opened: tokio::time::Instant,
     /// What must end with the connection holds this weakly.
     pub lifeline: Arc<()>,
+    /// Who has proved to be there, by a certificate or a login. It never changes afterwards.
+    pub identity: std::sync::OnceLock<Arc<str>>,
 }
 
 impl Peer {
+    /// As ACLs name it, such as `User:alice`.
+    pub fn principal(&self) -> Arc<str> {
+        static ANONYMOUS: std::sync::LazyLock<Arc<str>> =
+            std::sync::LazyLock::new(|| "User:ANONYMOUS".into());
+        self.identity.get().unwrap_or_else(|| &ANONYMOUS).clone()
+    }
+
+    /// An IPv4 client of an IPv6 socket has its IPv4 address.
+    pub fn ip(&self) -> std::net::IpAddr {
+        self.address.ip().to_canonical()
+    }
+
     /// The APIs of its listener.
     fn apis(&self) -> impl Iterator<Item = &'static Api> {
         SERVED.iter().filter(|api| match api.key {
-            FIRST_INTERNAL_KEY.. => self.is_for_nodes,
+            FIRST_INTERNAL_KEY.. => self.is_for_nodes && !self.withheld_apis.contains(&api.key),
             key => self.is_for_clients || is_always_served(key),
         })
     }
@@ -65,7 +103,13 @@ impl Peer {
 
 /// Whether a node answers this on every listener, and before it has joined its cluster.
 fn is_always_served(key: i16) -> bool {
-    [ApiVersionsRequest::API.key, DescribeClusterStatusRequest::API.key].contains(&key)
+    [
+        ApiVersionsRequest::API.key,
+        DescribeClusterStatusRequest::API.key,
+        SaslHandshakeRequest::API.key,
+        SaslAuthenticateRequest::API.key,
+    ]
+    .contains(&key)
 }
 
 /// What a handler knows besides the request's body.
@@ -74,6 +118,7 @@ pub struct Call<'a> {
     pub peer: &'a Peer,
     pub version: i16,
     pub client_id: &'a str,
+    pub access: Access,
 }
 
 /// Kafka has no reply for these. It closes the connection.
@@ -95,16 +140,18 @@ pub enum BadRequest {
 macro_rules! apis {
     ($($request:ident $min:literal..=$max:literal => $handler:path,)*) => {
         /// Each API with the versions that are served.
-        const SERVED: &[Api] = &[$(Api { min_version: $min, max_version: $max, ..$request::API },)*];
+        pub const SERVED: &[Api] = &[$(Api { min_version: $min, max_version: $max, ..$request::API },)*];
 
-        /// An API that is listed twice does not compile, as its second handler would never run.
-        const _: () = { $(#[allow(non_snake_case)] const fn $request() {} $request();)* };
+        /// A key that is listed twice does not compile, as its second handler would never run.
+        #[allow(dead_code)]
+        enum Key { $($request = $request::API.key as isize,)* }
 
         async fn route(call: &Call<'_>, header: &RequestHeader, body: Bytes) -> Result<Outcome, BadRequest> {
             $(if header.api_key == $request::API.key {
+                let request = decode::<$request>(body, header.version)?;
                 // Boxed, or each connection would hold room for the largest handler.
-                let answer = Box::pin($handler(call, decode::<$request>(body, header.version)?)).await;
-                return Ok(Answer::from(answer).encode::<$request>(header.version, header.correlation_id));
+                let answer = Box::pin(guard::guarded(call, request, |request| $handler(call, request))).await;
+                return Ok(answer.encode::<$request>(header.version, header.correlation_id));
             })*
             Err(BadRequest::UnknownApi(header.api_key))
         }
@@ -117,6 +164,11 @@ apis! {
     ListOffsetsRequest 1..=11 => list_offsets::handle,
     MetadataRequest 0..=13 => metadata::handle,
     ApiVersionsRequest 0..=4 => api_versions::handle,
+    SaslHandshakeRequest 0..=1 => sasl::handshake,
+    SaslAuthenticateRequest 0..=2 => sasl::authenticate,
+    DescribeUserScramCredentialsRequest 0..=0 => users::describe,
+    AlterUserScramCredentialsRequest 0..=0 => users::alter,
+    DescribeClientQuotasRequest 0..=1 => users::describe_quotas,
     InitProducerIdRequest 0..=5 => transactions::producer::init,
     AddPartitionsToTxnRequest 0..=3 => transactions::producer::add_partitions,
     AddOffsetsToTxnRequest 0..=4 => transactions::producer::add_offsets,
@@ -136,6 +188,10 @@ apis! {
     ListConfigResourcesRequest 0..=1 => admin::inspect::config_resources,
     DescribeLogDirsRequest 1..=5 => admin::inspect::log_dirs,
     DescribeProducersRequest 0..=0 => admin::inspect::producers,
+    DescribeAclsRequest 1..=3 => acls::describe,
+    CreateAclsRequest 1..=3 => acls::create,
+    DeleteAclsRequest 1..=3 => acls::delete,
+    ListAclsRequest 0..=0 => acls::list,
     DescribeClusterRequest 0..=2 => describe_cluster::handle,
     DescribeTopicPartitionsRequest 0..=0 => describe_topic_partitions::handle,
     ElectLeadersRequest 0..=2 => cluster_admin::elect_leaders::handle,
@@ -179,12 +235,24 @@ apis! {
     ListClusterMirrorsRequest 0..=0 => mirror_status::list,
     DescribeClusterMirrorsRequest 0..=0 => mirror_status::describe,
     ReadSourceOffsetsRequest 0..=0 => mirror_status::read_source_offsets,
+    SwitchOverRequest 0..=0 => switchover::switch_over,
+    HandOverRequest 0..=0 => switchover::hand_over,
+    AcknowledgeCopyRequest 0..=0 => synchrony::acknowledge,
+    DescribeSynchronyRequest 0..=0 => synchrony::describe,
+    CheckMirrorRequest 0..=0 => readiness::check,
+    VerifyMirrorRequest 0..=0 => verification::verify,
     QuorumMessage 0..=0 => internal::quorum_message,
     NodeHeartbeat 0..=0 => internal::heartbeat,
     ReadNodeMirrorState 0..=0 => internal::mirror_state,
     ReadLogBounds 0..=0 => internal::log_bounds,
     ReadQuorumState 0..=0 => cluster_admin::quorum::read_own_state,
+    PreviewCuts 0..=0 => internal::preview_cuts,
+    AppendRescued 0..=0 => internal::append_rescued,
     JoinTransaction 0..=0 => internal::join_transaction,
+    SwitchoverStepRequest 0..=0 => switchover::between_nodes,
+    ReadNodeGroups 0..=0 => page::between_nodes,
+    VerifyOnNode 0..=0 => verification::between_nodes,
+    ReadNodeReadiness 0..=0 => readiness::between_nodes,
 }
 
 pub async fn dispatch(peer: &Peer, frame: Bytes) -> Result<Outcome, BadRequest> {
@@ -206,8 +274,13 @@ pub async fn dispatch(peer: &Peer, frame: Bytes) -> Result<Outcome, BadRequest> 
             return Ok(Outcome::Hangup);
         }
     }
-    let call =
-        Call { node: &peer.node, peer, version, client_id: header.client_id.as_deref().unwrap_or_default() };
+    let access = Access::of(&peer.node, || peer.principal(), peer.ip(), api.name);
+    if api.key >= FIRST_INTERNAL_KEY && access.require(Operation::CLUSTER_ACTION, Resource::CLUSTER).is_err()
+    {
+        return Ok(Outcome::Hangup);
+    }
+    let client_id = header.client_id.as_deref().unwrap_or_default();
+    let call = Call { node: &peer.node, peer, version, client_id, access };
     route(&call, &header, body).await
 }
 

@@ -12,11 +12,12 @@ use odraz_metadata::{LocalEpoch, MirrorState};
 use odraz_records::BatchHeader;
 use odraz_replica::admission::{Admitted, Refusal, admit, check_framing};
 use odraz_replica::check_sequence;
+use odraz_wire::acl::Operation;
 use odraz_wire::messages::produce::*;
 use odraz_wire::{ApiError, ErrorCode, Records};
 
 use super::metadata::reachable_brokers;
-use super::transactions::writes::{check_cleared, check_first_sequence, clear_batches};
+use super::transactions::writes::{check_cleared, check_first_sequence, check_transaction, clear_batches};
 use super::{Answer, Call};
 use crate::append::{append_as_leader, committed, is_flush_due, synced};
 use crate::node::Node;
@@ -51,15 +52,19 @@ pub async fn handle(call: &Call<'_>, request: ProduceRequest) -> Answer<ProduceR
     let may_refuse = !names_mirror_topic(call, &request) || call.node.catch_up().await;
     let (node, view, version) = (call.node.clone(), call.node.view(), call.version);
     let ProduceRequest { acks, timeout_ms, topic_data, transactional_id } = request;
+    let mut may_transact = check_transaction(call, transactional_id.as_deref(), &topic_data);
     let (mut response, mut jobs) = (ProduceResponse::default(), Vec::new());
     for TopicProduceData { name, topic_id, partition_data } in topic_data {
         let topic = TopicRef::new(version >= FIRST_VERSION_WITH_IDS, &name, topic_id);
+        let mut may_write =
+            take_message(&mut may_transact).and_then(|()| call.access.require_topic(Operation::WRITE, topic));
         let mut partition_responses = Vec::new();
         for PartitionProduceData { index, records } in partition_data {
             let (mut reply, bytes) =
                 (PartitionProduceResponse { index, ..Default::default() }, Records::bytes(records));
-            let named = check_transaction_is_named(transactional_id.as_deref(), &bytes);
-            match named.and_then(|()| destination(call, &view, topic, index, acks, &bytes)) {
+            match take_message(&mut may_write)
+                .and_then(|()| destination(call, &view, topic, index, acks, &bytes))
+            {
                 Ok(replica) => jobs.push((replica.lane, (replica.clone(), bytes))),
                 Err(error) if error.code == ErrorCode::POLICY_VIOLATION && !may_refuse => {
                     refuse(&mut reply, ErrorCode::NOT_LEADER_OR_FOLLOWER.because(error.message).into());
@@ -125,7 +130,7 @@ fn names_mirror_topic(call: &Call<'_>, request: &ProduceRequest) -> bool {
     let (view, by_id) = (call.node.view(), call.version >= FIRST_VERSION_WITH_IDS);
     let topics =
         request.topic_data.iter().map(|data| view.topic(TopicRef::new(by_id, &data.name, data.topic_id)));
-    topics.flatten().any(|topic| topic.active_link().is_some())
+    topics.flatten().any(|topic| topic.active_link().is_some() || topic.record.fence.refusal("").is_some())
 }
 
 /// A producer that is told that its sequence is wrong starts a new epoch, and may then double a batch. Only a
@@ -153,7 +158,8 @@ fn replies(response: &mut ProduceResponse) -> impl Iterator<Item = &mut Partitio
 }
 
 fn refuse(reply: &mut PartitionProduceResponse, Refusal { error, records }: Refusal) {
-    (reply.error_code, reply.error_message, reply.base_offset) = (error.code, Some(error.message), -1);
+    (reply.error_code, reply.error_message, reply.base_offset) =
+        (error.code, Some(error.message).filter(|text| !text.is_empty()), -1);
     let record_error = |(batch_index, fault)| BatchIndexAndErrorMessage {
         batch_index,
         batch_index_error_message: Some(fault),
@@ -189,12 +195,9 @@ fn point_to_leader(
     }
 }
 
-fn check_transaction_is_named(transactional_id: Option<&str>, bytes: &[u8]) -> Result<(), ApiError> {
-    if transactional_id.is_none() && BatchHeader::parse(bytes).is_ok_and(|header| header.is_transactional()) {
-        return Err(ErrorCode::TRANSACTIONAL_ID_AUTHORIZATION_FAILED
-            .because("a transactional batch needs a transactional ID"));
-    }
-    Ok(())
+/// A copy of the outcome, of which only the first has the words. A request can name a million partitions.
+fn take_message(outcome: &mut Result<(), ApiError>) -> Result<(), ApiError> {
+    outcome.as_mut().copied().map_err(|error| error.code.because(std::mem::take(&mut error.message)))
 }
 
 /// The replica to write to, if it takes this write now.
@@ -221,6 +224,13 @@ fn destination<'a>(
             let (in_sync, needed) = (role.partition.isr.len(), role.min_isr);
             Err(ErrorCode::NOT_ENOUGH_REPLICAS.because(format!(
                 "{in_sync} replica(s) are in sync, and min.insync.replicas asks for {needed}"
+            )))
+        }
+        None | Some(MirrorState::Stopped) if acks == ACKS_ALL && role.is_under_min_mirrors() => {
+            BatchHeader::parse(bytes).iter().for_each(|header| replica.postponed.lock().note(header));
+            let (in_sync, needed) = (role.insync_mirrors().len(), role.min_mirrors());
+            Err(ErrorCode::NOT_ENOUGH_REPLICAS.because(format!(
+                "{in_sync} mirror(s) are in sync, and min.insync.mirrors asks for {needed}; see `odraz cluster status`"
             )))
         }
         None | Some(MirrorState::Stopped) => check_framing(bytes, call.version).map(|()| replica),
@@ -263,7 +273,12 @@ fn write(replica: Arc<Replica>, bytes: &[u8], version: i16, now_ms: i64) -> Resu
             Err(error) => return Ok(Err(error)),
             Ok(Some(earlier)) => (earlier.first_offset, earlier.last_offset + 1, earlier.timestamp),
             Ok(None) => {
+                // Only now, so that a repeat of a batch from before the fence is still acknowledged.
+                if let Some(refusal) = &role.rules.fence {
+                    return Ok(Err(ErrorCode::POLICY_VIOLATION.because(refusal)));
+                }
                 let appended = append_as_leader(log, role, &mut bytes, now_ms)?;
+                replica.traffic.note_produced(appended.bytes as u64, appended.records);
                 let time_ms = if header.is_log_append_time() { now_ms } else { -1 };
                 (appended.first_offset, appended.end_offset, time_ms)
             }

@@ -32,7 +32,9 @@ pub(super) async fn compact_logs(node: Arc<Node>) {
 /// `None` if the replica is not to be compacted now.
 fn policy(node: &Node, role: &Role) -> Option<CompactionPolicy> {
     let (settings, partition) = (&role.rules.settings, &role.partition);
-    (settings.compact && !is_stopping(role)).then(|| CompactionPolicy {
+    // Records that are about to be cut must not supersede those that stay.
+    let awaits_cut = role.owes_cut || partition.alignment().is_some();
+    (settings.compact && !is_stopping(role) && !awaits_cut).then(|| CompactionPolicy {
         min_dirty_ratio: settings.min_cleanable_dirty_ratio,
         min_lag_ms: settings.min_compaction_lag_ms,
         max_lag_ms: settings.max_compaction_lag_ms.max(1),

@@ -103,7 +103,13 @@ pub async fn run(node: Arc<Node>) {
             |draft: &mut Draft| Ok(if leads() { decide(&node, draft, rebalances) } else { Vec::new() });
         match node.metadata.update(decide).await {
             Ok((changes, _)) => {
-                changes.iter().for_each(|(id, state)| info!("broker {id} is {}", state.name()));
+                for (broker, state) in changes {
+                    let (to, cause) = match state {
+                        BrokerState::Active => (state.name(), "its heartbeats have come back"),
+                        _ => (state.name(), "it was silent for broker.session.timeout.ms"),
+                    };
+                    info!(event = "broker_state", broker, to, cause, "broker {broker} is {to}");
+                }
                 tidied_version = image.version;
                 rebalanced = if rebalances { Instant::now() } else { rebalanced };
             }
@@ -142,8 +148,10 @@ pub async fn log_leaders(node: Arc<Node>) {
     let mut leaders = node.metadata.quorum.watch_leader();
     while !node.settings.cluster.voters.is_empty() && leaders.changed().await.is_ok() {
         match *leaders.borrow_and_update() {
-            Some(id) => info!("node {id} leads the metadata quorum"),
-            None => warn!("the metadata quorum has no leader that this node can hear"),
+            Some(id) => info!(event = "quorum_leader", to = id, "node {id} leads the metadata quorum"),
+            None => {
+                warn!(event = "quorum_leader", "the metadata quorum has no leader that this node can hear")
+            }
         }
     }
 }

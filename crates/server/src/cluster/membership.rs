@@ -66,7 +66,10 @@ pub async fn join(node: &Arc<Node>, endpoints: Vec<Endpoint>) -> Result<(), Star
 }
 
 /// Tries for as long as the quorum has no leader.
-async fn insist<T>(node: &Node, decide: impl Fn(&mut Draft) -> Result<T, ApiError>) -> Result<T, ApiError> {
+pub async fn insist<T>(
+    node: &Node,
+    decide: impl Fn(&mut Draft) -> Result<T, ApiError>,
+) -> Result<T, ApiError> {
     loop {
         match node.metadata.update(&decide).await {
             Err(error) if error.code == ErrorCode::REQUEST_TIMED_OUT => {

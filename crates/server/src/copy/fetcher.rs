@@ -3,6 +3,9 @@
 //! A mirror's next fetch goes out while the last reply is being checked and written. A follower's waits, as it is
 //! the acknowledgement. A partition that meets any setback leaves the session and loses its cursor; it comes back later through `prepare`, from its log's real end.
 
+mod pacing;
+mod stream;
+
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
@@ -12,10 +15,11 @@ use odraz_client::{ClientError, Connection};
 use odraz_metadata::progress::Event;
 use odraz_metadata::{LocalEpoch, PartitionId};
 use odraz_replica::{Contact, Cursor, FetchSession, RemotePartition, Step};
-use odraz_wire::Uuid;
 use odraz_wire::messages::fetch::{FetchRequest, FetchResponse, PartitionData};
+use odraz_wire::{Records, Uuid};
 use tokio::sync::watch;
 
+use self::pacing::{Allowance, Pacing};
 use super::origin::{Origin, Tuning};
 use super::setback::Setback;
 use super::write::{Write, WriteOutcome};
@@ -62,6 +66,8 @@ pub(super) struct Fetcher {
     pub session: FetchSession,
     pub version: i16,
     pub contact: Arc<Contact>,
+    /// Only a mirror has it: replication within the cluster is never throttled.
+    pacing: Option<Pacing>,
     writing: Option<BoxFuture<'static, Vec<WriteOutcome>>>,
     /// To be stored in the metadata before the next fetch.
     pub events: Vec<(PartitionId, Event)>,
@@ -72,12 +78,14 @@ pub async fn run_fetcher(
     node: Arc<Node>,
     origin: Origin,
     broker: i32,
+    is_throttled: bool,
     mut updates: watch::Receiver<Assignments>,
 ) {
     updates.mark_changed();
     let tuning = origin.tuning(&node);
     let patience_ms = (tuning.max_wait + PATIENCE).as_millis() as i64;
     let mut fetcher = Fetcher {
+        pacing: origin.source().map(|source| Pacing::new(&node, &source.name, is_throttled)),
         node,
         origin,
         tuning,
@@ -109,38 +117,56 @@ async fn overdue_assignment(mut updates: watch::Receiver<Assignments>) {
     tokio::time::sleep(GRACE).await;
 }
 
+fn size_of_records(data: &PartitionData) -> usize {
+    match &data.records {
+        Some(Records::Inline(bytes)) => bytes.len(),
+        _ => 0,
+    }
+}
+
 impl Fetcher {
     /// Returns `Ok` to have the connection replaced.
     async fn run_connection(&mut self) -> Result<(), ClientError> {
         let mut connection = self.origin.connect(&self.node, self.broker).await?;
+        let stream_spacing = stream::spacing(&self.origin, &mut connection).await?;
         loop {
             self.take_assignments();
             self.choose_version(&connection)?;
             self.prepare_due(&mut connection).await?;
             self.store_events().await;
-            if self.session.is_empty() {
+            if self.session.is_empty() && !self.pacing.as_ref().is_some_and(Pacing::is_holding) {
                 self.finish_writing().await;
                 self.rest_until_due().await;
                 continue;
             }
-            let wait = self.until_due().unwrap_or(Duration::MAX).min(self.tuning.max_wait);
-            let request = self.session.next_request(FetchRequest {
-                max_wait_ms: wait.as_millis() as i32,
-                min_bytes: self.tuning.min_bytes,
-                max_bytes: self.tuning.response_max_bytes,
-                ..self.origin.empty_request(&self.node)
-            });
+            let Some(Allowance { max_wait, max_bytes }) = self.pace(&mut connection).await? else { continue };
+            let wait = self.until_due().unwrap_or(Duration::MAX).min(self.tuning.max_wait).min(max_wait);
+            let request = self.next_request(wait.as_millis() as i32, max_bytes);
             let response = tokio::select! {
                 biased;
                 response = connection.call_at(&request, self.version, wait) => response?,
                 () = overdue_assignment(self.updates.clone()), if self.origin.is_leader() => return Ok(()),
             };
             self.finish_writing().await;
+            let stream_spacing = stream_spacing.filter(|_| stream::has_batches(&response));
             self.take_response(response, &mut connection).await?;
             if self.origin.is_leader() {
                 self.finish_writing().await;
+            } else if let Some(spacing) = stream_spacing.filter(|_| self.can_stream())
+                && !self.stream(&mut connection, spacing).await?
+            {
+                return Ok(());
             }
         }
+    }
+
+    fn next_request(&mut self, max_wait_ms: i32, max_bytes: i32) -> FetchRequest {
+        self.session.next_request(FetchRequest {
+            max_wait_ms,
+            min_bytes: self.tuning.min_bytes.min(max_bytes),
+            max_bytes: self.tuning.response_max_bytes.min(max_bytes),
+            ..self.origin.empty_request(&self.node)
+        })
     }
 
     fn take_assignments(&mut self) {
@@ -175,6 +201,7 @@ impl Fetcher {
     /// Takes a partition out of the session.
     pub(super) fn withdraw(&mut self, id: PartitionId) {
         self.cursors.remove(&id);
+        self.pacing.iter_mut().for_each(|pacing| pacing.forget(id));
         if let Some(Assignment { replica, remote, .. }) = self.assignments.get(&id) {
             self.session.remove(remote);
             replica.copy_status.lock().leave(&self.contact, replica.reader.offsets().end);
@@ -186,7 +213,9 @@ impl Fetcher {
         if let (Some(Assignment { remote, .. }), Some(cursor)) =
             (self.assignments.get(&id), self.cursors.get(&id))
         {
-            self.session.set(remote, cursor.position(remote.index, self.tuning.partition_max_bytes));
+            let least = self.pacing.as_ref().map_or(0, Pacing::min_partition_bytes);
+            self.session
+                .set(remote, cursor.position(remote.index, self.tuning.partition_max_bytes.max(least)));
         }
     }
 
@@ -236,8 +265,19 @@ impl Fetcher {
             tokio::time::sleep(throttle.min(MAX_THROTTLE)).await;
             return Ok(());
         }
+        let (puzzles, _) = self.take_partitions(response);
+        match self.origin.clone() {
+            _ if puzzles.is_empty() => Ok(()),
+            Origin::Source(source) => self.investigate(&source, puzzles, connection).await,
+            Origin::Leader => self.conform_to_leader(puzzles, connection).await,
+        }
+    }
+
+    /// Starts the writes of a reply. Returns the steps that need more than that, and whether all of it was taken.
+    fn take_partitions(&mut self, response: FetchResponse) -> (Vec<(PartitionId, Step)>, bool) {
         let previous_reply_ms = self.contact.replied(self.node.env.uptime_ms());
-        let (mut writes, mut puzzles) = (Vec::new(), Vec::new());
+        self.review_pacing();
+        let (mut writes, mut puzzles, mut is_whole) = (Vec::new(), Vec::new(), true);
         for topic in response.responses {
             let known = if topic.topic_id.is_zero() {
                 self.by_name.get(&*topic.topic)
@@ -247,21 +287,26 @@ impl Fetcher {
             let Some(&topic_id) = known else { continue };
             for data in topic.partitions {
                 let id = PartitionId { topic_id, index: data.partition_index };
+                let size_bytes = size_of_records(&data);
+                self.pacing.iter_mut().for_each(|pacing| pacing.note_received(id, &data));
                 match self.take_partition(id, data, previous_reply_ms) {
-                    Ok(write) => writes.extend(write),
+                    Ok(Some((lane, write))) => {
+                        is_whole &= write.copied.batches.len() == size_bytes;
+                        writes.push((lane, write));
+                    }
+                    // It has lost its cursor, and comes back from its log's end.
+                    Ok(None) => {}
                     Err(step) => puzzles.push((id, step)),
                 }
                 self.request_next(id);
             }
         }
+        self.pacing.iter_mut().for_each(Pacing::book_reply);
         let node = self.node.clone();
         self.writing =
             Some(Box::pin(self.node.workers.each_in_order(writes, move |write: Write| write.run(&node))));
-        match self.origin.clone() {
-            _ if puzzles.is_empty() => Ok(()),
-            Origin::Source(source) => self.investigate(&source, puzzles, connection).await,
-            Origin::Leader => self.conform_to_leader(puzzles, connection).await,
-        }
+        is_whole &= puzzles.is_empty();
+        (puzzles, is_whole)
     }
 
     /// The write for one partition's reply, with its lane. A step that needs more than that comes back as `Err`.
@@ -286,7 +331,8 @@ impl Fetcher {
             self.set_back(id, Setback::Again);
             return Ok(None);
         }
-        let (replica, local_epoch) = (assignment.replica.clone(), assignment.local_epoch);
+        let Assignment { replica, local_epoch, remote_epoch, .. } = assignment;
+        let (replica, local_epoch, remote_epoch) = (replica.clone(), *local_epoch, *remote_epoch);
         if copied.has_gaps && !self.origin.is_leader() {
             self.events.extend(
                 super::write::doubt_about_gaps(&replica, &self.node).map(|doubt| (id, Event::Doubt(doubt))),
@@ -299,6 +345,8 @@ impl Fetcher {
                 origin,
                 replica,
                 local_epoch,
+                broker: self.broker,
+                remote_epoch,
                 copied,
                 source_start,
                 source_end,

@@ -8,12 +8,13 @@ use tokio::sync::watch;
 use super::fetcher::{Assignment, Assignments, run_fetcher};
 use super::origin::Origin;
 use crate::node::{Node, TaskGuard};
+use crate::throttle;
 
 pub struct Fetchers {
     origin: Origin,
     per_broker: usize,
-    /// By broker and fetcher number.
-    running: BTreeMap<(i32, usize), (watch::Sender<Assignments>, TaskGuard)>,
+    /// By broker, fetcher number and whether the throttle applies. A pause holds up all on its connection.
+    running: BTreeMap<(i32, usize, bool), (watch::Sender<Assignments>, TaskGuard)>,
 }
 
 impl Fetchers {
@@ -23,20 +24,24 @@ impl Fetchers {
 
     /// Makes these the only partitions that are fetched, each from the broker that comes with it.
     pub fn assign(&mut self, node: &Arc<Node>, assignments: impl Iterator<Item = (i32, Assignment)>) {
-        let mut planned = BTreeMap::<(i32, usize), Assignments>::new();
+        let mut planned = BTreeMap::<(i32, usize, bool), Assignments>::new();
         for (broker, assignment) in assignments {
             let number = assignment.replica.lane % self.per_broker;
-            planned.entry((broker, number)).or_default().insert(assignment.replica.id, assignment);
+            let is_throttled = !self.origin.is_leader() && throttle::applies_to(node, &assignment.replica);
+            planned
+                .entry((broker, number, is_throttled))
+                .or_default()
+                .insert(assignment.replica.id, assignment);
         }
         self.running.retain(|key, _| planned.contains_key(key));
-        for ((broker, number), assignments) in planned {
-            let (sender, _) = self.running.entry((broker, number)).or_insert_with(|| {
+        for (key @ (broker, _, is_throttled), assignments) in planned {
+            let (sender, _) = self.running.entry(key).or_insert_with(|| {
                 let (sender, updates) = watch::channel(Assignments::new());
                 (
                     sender,
                     node.tasks.spawn_vital(
                         "fetcher",
-                        run_fetcher(node.clone(), self.origin.clone(), broker, updates),
+                        run_fetcher(node.clone(), self.origin.clone(), broker, is_throttled, updates),
                     ),
                 )
             });

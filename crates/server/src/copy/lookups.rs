@@ -36,10 +36,13 @@ fn by_topic<T: Copy, P>(
     topics.into_iter()
 }
 
-fn in_order<Q, T: Copy>(queries: &[Query<Q>], answers: &BTreeMap<(&str, i32), (ErrorCode, T)>) -> Answers<T> {
+fn in_order<Q, T: Clone>(
+    queries: &[Query<Q>],
+    answers: &BTreeMap<(&str, i32), (ErrorCode, T)>,
+) -> Answers<T> {
     let answer = |(remote, ..): &Query<Q>| match answers.get(&(&*remote.topic, remote.index)) {
-        Some(&(ErrorCode::NONE, answer)) => Ok(answer),
-        Some(&(code, _)) => Err(code),
+        Some((ErrorCode::NONE, answer)) => Ok(answer.clone()),
+        Some((code, _)) => Err(*code),
         None => Err(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION),
     };
     queries.iter().map(answer).collect()
@@ -144,6 +147,44 @@ pub async fn fetch_once(
         Some(data) => Ok((Records::bytes(data.records), data.high_watermark)),
         None => Err(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION),
     })
+}
+
+/// What the broker has from each offset on, within a size of its own. It leaves the connection's fetch session alone.
+pub async fn first_batches(
+    connection: &mut Connection,
+    queries: &[Query<(i64, usize)>],
+) -> Result<Answers<Bytes>, ClientError> {
+    const MAX_REPLY_BYTES: i32 = 16 << 20;
+    if queries.is_empty() {
+        return Ok(Vec::new());
+    }
+    // By name, which every version can do. The partitions keep their order, as the first one is favoured.
+    let version = connection.version::<FetchRequest>()?.min(LAST_VERSION_WITH_NAMES);
+    let topics = queries.chunk_by(|a, b| a.0.topic == b.0.topic).map(|group| {
+        let partitions = group.iter().map(|(remote, epoch, (offset, max_bytes))| FetchPartition {
+            partition: remote.index,
+            current_leader_epoch: *epoch,
+            fetch_offset: *offset,
+            partition_max_bytes: (*max_bytes).min(MAX_REPLY_BYTES as usize) as i32,
+            ..Default::default()
+        });
+        FetchTopic {
+            topic: group[0].0.topic.to_string(),
+            partitions: partitions.collect(),
+            ..Default::default()
+        }
+    });
+    let request = FetchRequest { topics: topics.collect(), max_bytes: MAX_REPLY_BYTES, ..Default::default() };
+    let response = connection.call_at(&request, version, Duration::ZERO).await?;
+    let answers = response.responses.iter().flat_map(|topic| {
+        topic.partitions.iter().map(|data| {
+            (
+                (topic.topic.as_str(), data.partition_index),
+                (data.error_code, Records::bytes(data.records.clone())),
+            )
+        })
+    });
+    Ok(in_order(queries, &answers.collect()))
 }
 
 /// Where the old-format messages that include `old_offset` end, found by bisection.

@@ -11,6 +11,6 @@ mod write;
 
 pub use fetcher::Assignment;
 pub use fetchers::Fetchers;
-pub use lookups::{fetch_once, list_offsets};
+pub use lookups::{LATEST, end_of_old_format, epoch_ends, fetch_once, first_batches, list_offsets};
 pub use origin::Origin;
 pub use setback::{explain, note_problem};

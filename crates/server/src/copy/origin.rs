@@ -47,7 +47,12 @@ impl Origin {
             (Some(mirror), _) => Tuning {
                 max_wait: mirror.fetch_wait_max,
                 max_backoff: mirror.fetch_backoff_max,
-                min_bytes: mirror.fetch_min_bytes,
+                // Producers at the source would wait for the rest.
+                min_bytes: if mirror.is_synchronous {
+                    mirror.fetch_min_bytes.min(1)
+                } else {
+                    mirror.fetch_min_bytes
+                },
                 partition_max_bytes: mirror.fetch_partition_max_bytes,
                 response_max_bytes: mirror.fetch_response_max_bytes,
             },

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use odraz_client::{ClientError, Connection};
+use odraz_metadata::cluster::require_failback_level;
 use odraz_metadata::mirror_topics::EARLIEST;
 use odraz_metadata::progress::Event;
 use odraz_metadata::{MirrorState, PartitionId};
@@ -47,8 +48,14 @@ impl Fetcher {
     }
 
     fn diverge(&mut self, source: &Source, id: PartitionId, divergence: &Divergence) {
-        if let Some(assignment) = self.assignments.get(&id) {
-            self.set_back(id, Setback::diverged(divergence, &source.name, &assignment.remote.topic));
+        let Some(Assignment { replica, .. }) = self.assignments.get(&id) else { return };
+        let may_follow = replica.role().rules.settings.mirror_unclean_leader_election
+            && require_failback_level(&self.node.view().image).is_ok();
+        if may_follow {
+            warn!("{replica} follows a source whose log has diverged: {divergence}");
+            self.set_back(id, Setback::Realign);
+        } else {
+            self.set_back(id, Setback::diverged(divergence, &source.name, &replica.topic));
         }
     }
 

@@ -2,12 +2,12 @@
 
 use odraz_client::ClientError;
 use odraz_metadata::PartitionId;
-use odraz_metadata::progress::Event;
+use odraz_metadata::progress::{Event, Report};
 use odraz_replica::{Divergence, backoff_ms};
 use odraz_wire::ErrorCode;
 use tracing::warn;
 
-use super::fetcher::Fetcher;
+use super::fetcher::{Assignment, Fetcher};
 use super::origin::Origin;
 use crate::mirror::wrong_cluster;
 use crate::replicas::Replica;
@@ -23,6 +23,8 @@ pub(super) enum Setback {
     Trouble(String),
     /// As `Trouble`, but it concerns the whole connection and is logged once for that.
     Unreachable(String),
+    /// The source has lost records, and the copy is to be cut to match.
+    Realign,
     /// Needs a person.
     Fatal(String),
 }
@@ -37,7 +39,8 @@ impl Setback {
         Self::Fatal(format!(
             "the source's log has diverged from the copy: {divergence}. An unclean election, a lost disk or a \
              recreated topic does that. The copy is kept as it is; once the source has those records again, run \
-             `odraz mirror recover {mirror} --topics {topic}`"
+             `odraz mirror recover {mirror} --topics {topic}`. To follow the source as it is now, run `odraz mirror \
+             start {mirror} --topics {topic} --yes`, which first saves the copy's own records"
         ))
     }
 }
@@ -51,6 +54,10 @@ pub fn explain(code: ErrorCode, topic: &str, right: &str) -> String {
             )
         }
         ErrorCode::LEADER_NOT_AVAILABLE => format!("the source has no leader for it now ({code})"),
+        ErrorCode::OFFSET_NOT_AVAILABLE => format!(
+            "the source's leader does not know where the log ends yet ({code}); if that lasts, look there for \
+             replicas that are out of sync, or for a topic that is below its min.insync.mirrors"
+        ),
         _ => format!("the source answered {code}"),
     }
 }
@@ -69,7 +76,14 @@ impl Fetcher {
         let retry = |problem: &str, log: bool| {
             let (failures, is_new) = note_problem(&replica, problem);
             if is_new && log {
-                warn!("{replica}: {problem}; retrying");
+                warn!(
+                    event = "copy_interrupted",
+                    mirror = self.origin.source().map(|source| source.name.as_str()),
+                    topic = &*replica.topic,
+                    partition = replica.id.index,
+                    cause = problem,
+                    "{replica} cannot be copied; retrying"
+                );
             }
             let max_ms = self.tuning.max_backoff.as_millis() as u64;
             backoff_ms(failures, max_ms, self.node.env.random()) as i64
@@ -82,6 +96,10 @@ impl Fetcher {
             }
             Setback::Trouble(problem) => retry(&problem, true),
             Setback::Unreachable(problem) => retry(&problem, false),
+            Setback::Realign => {
+                self.events.push((id, Event::Diverged));
+                METADATA_WAIT_MS
+            }
             Setback::Fatal(cause) => {
                 self.events.push((id, Event::Failed(cause)));
                 METADATA_WAIT_MS
@@ -97,7 +115,11 @@ impl Fetcher {
         }
         let events = std::mem::take(&mut self.events).into_iter();
         let reports: Vec<_> = events
-            .filter_map(|(id, event)| Some(self.assignments.get(&id)?.replica.role().report(event)))
+            .filter_map(|(id, event)| {
+                // What was seen before a cut says nothing about the log after it.
+                let Assignment { replica, local_epoch, .. } = self.assignments.get(&id)?;
+                Some(Report { leader_epoch: *local_epoch, ..replica.role().report(event) })
+            })
             .collect();
         let stored = self.node.report(&reports).await;
         for (position, report) in reports.iter().enumerate() {

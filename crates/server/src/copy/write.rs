@@ -23,6 +23,8 @@ pub(super) struct Write {
     pub origin: Origin,
     pub replica: Arc<Replica>,
     pub local_epoch: LocalEpoch,
+    pub broker: i32,
+    pub remote_epoch: i32,
     pub copied: Copied,
     pub source_start: i64,
     pub source_end: i64,
@@ -39,6 +41,10 @@ impl Write {
                 return Err(WriteError::Fenced);
             }
             self.append(log, node.env.wall_ms())?;
+            // A later cut below cleaned batches spoils this log as it would the one that was cleaned.
+            if self.copied.has_gaps && role.rules.settings.compact {
+                log.inherit_cleaning(self.source_end);
+            }
             if self.origin.is_leader() {
                 log.set_high_watermark(self.source_end);
                 log.advance_start(self.source_start.min(log.offsets().end))?;
@@ -48,10 +54,21 @@ impl Write {
             self.follow_start(log, role, node)?;
             let ends = (self.copied.after_offset, log.offsets().end);
             let mut status = replica.copy_status.lock();
-            Ok(status.observe(&self.contact, self.source_end, ends, self.previous_reply_ms))
+            let cleared = status.observe(&self.contact, self.source_end, ends, self.previous_reply_ms);
+            if status.agree(self.broker, self.remote_epoch, self.local_epoch) {
+                replica.signal.raise();
+            }
+            Ok(cleared)
         });
         if let Ok(Some(problem)) = &result {
-            info!("{replica} is being copied again, after: {problem}");
+            info!(
+                event = "copy_resumed",
+                mirror = self.origin.source().map(|source| source.name.as_str()),
+                topic = &*replica.topic,
+                partition = replica.id.index,
+                after = problem.as_str(),
+                "{replica} is being copied again"
+            );
         }
         setback_of(replica, result.err()?)
     }
@@ -152,8 +169,9 @@ pub(super) fn doubt_about_gaps(replica: &Replica, node: &Node) -> Option<String>
     (health.behind_ms.unwrap_or(since_last_known_ms) > role.rules.settings.delete_retention_ms).then(|| {
         format!(
             "it was behind for longer than delete.retention.ms, so it may have missed tombstones or transaction \
-             markers after offset {}; copy the topic afresh to be sure",
-            last_batch.last_offset()
+             markers after offset {}; `odraz mirror verify {}` finds out, and clears this warning if it has not",
+            last_batch.last_offset(),
+            role.rules.mirror.as_deref().unwrap_or_default()
         )
     })
 }

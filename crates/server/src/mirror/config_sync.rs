@@ -6,7 +6,9 @@ use std::time::Duration;
 use odraz_metadata::{MirrorState, Topic};
 use odraz_replica::config_sync::{RetentionDelay, Selection, apply, select};
 use odraz_settings::MirrorSettings;
-use odraz_wire::messages::describe_configs::{DescribeConfigsRequest, DescribeConfigsResource};
+use odraz_wire::messages::describe_configs::{
+    DescribeConfigsRequest, DescribeConfigsResource, DescribeConfigsResourceResult,
+};
 use odraz_wire::messages::metadata::MetadataResponseTopic;
 use odraz_wire::mirror::SkippedItem;
 use odraz_wire::{ApiError, ErrorCode};
@@ -18,7 +20,7 @@ use crate::api::TOPIC_RESOURCE_TYPE;
 use crate::copy::explain;
 
 /// Keeps each request, and each change of the metadata, small.
-pub(super) const TOPICS_PER_CALL: usize = 200;
+pub const TOPICS_PER_CALL: usize = 200;
 
 #[derive(Default)]
 pub(super) struct ConfigSync {
@@ -95,13 +97,13 @@ impl SyncTask for ConfigSync {
 }
 
 /// A topic that has failed as a whole may have a namesake at the source, whose configs are not its own.
-fn is_synced(topic: &Topic, mirror: &str) -> bool {
+pub fn is_synced(topic: &Topic, mirror: &str) -> bool {
     topic.active_link().is_some_and(|link| link.mirror == mirror)
         && topic.partitions.iter().any(|partition| partition.mirror_state() != Some(MirrorState::Failed))
 }
 
 /// Those of the topics whose name still means the same topic at the source, each with what the source says of it.
-pub(super) async fn same_topics<'a>(
+pub async fn same_topics<'a>(
     source: &Source,
     topics: Vec<&'a Topic>,
 ) -> Result<Vec<(&'a Topic, MetadataResponseTopic)>, ApiError> {
@@ -120,11 +122,20 @@ pub(super) async fn same_topics<'a>(
 }
 
 /// What to take of each topic's configs, in the order of `names`.
-pub(super) async fn read_configs(
+pub async fn read_configs(
     source: &Source,
     settings: &MirrorSettings,
     names: &[&str],
 ) -> Result<Vec<Result<Selection, ApiError>>, ApiError> {
+    let described = describe_configs(source, names).await?;
+    Ok(described.into_iter().map(|configs| Ok(select(&configs?, settings))).collect())
+}
+
+/// Each topic's configs as the source describes them, in the order of `names`.
+pub async fn describe_configs(
+    source: &Source,
+    names: &[&str],
+) -> Result<Vec<Result<Vec<DescribeConfigsResourceResult>, ApiError>>, ApiError> {
     let resource = |name: &&str| DescribeConfigsResource {
         resource_type: TOPIC_RESOURCE_TYPE,
         resource_name: (*name).to_owned(),
@@ -133,15 +144,15 @@ pub(super) async fn read_configs(
     let request =
         DescribeConfigsRequest { resources: names.iter().map(resource).collect(), ..Default::default() };
     let response = source.cluster.call_any(&request).await.map_err(|error| source.refusal(&error))?;
-    let results: BTreeMap<&str, _> =
-        response.results.iter().map(|result| (result.resource_name.as_str(), result)).collect();
-    let selection = |name: &&str| {
-        let code = match results.get(name) {
-            Some(result) if !result.error_code.is_error() => return Ok(select(&result.configs, settings)),
+    let mut results: BTreeMap<String, _> =
+        response.results.into_iter().map(|result| (result.resource_name.clone(), result)).collect();
+    let configs = |name: &&str| {
+        let code = match results.remove(*name) {
+            Some(result) if !result.error_code.is_error() => return Ok(result.configs),
             Some(result) => result.error_code,
             None => ErrorCode::UNKNOWN_TOPIC_OR_PARTITION,
         };
         Err(code.because(format!("its configs cannot be read: {}", explain(code, name, "DESCRIBE_CONFIGS"))))
     };
-    Ok(names.iter().map(selection).collect())
+    Ok(names.iter().map(configs).collect())
 }

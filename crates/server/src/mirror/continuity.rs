@@ -66,6 +66,10 @@ impl Continuity {
                 let has_matched = self.matched.remove(&id) == Some(leadership);
                 let verdict = match bounds.get(&id) {
                     _ if partition.mirror_state() == Some(MirrorState::Failed) => Verdict::Unusable,
+                    _ if partition.alignment().is_some() => match partition.mirror_state() {
+                        Some(state) if state.is_copying() => Verdict::Unknown,
+                        _ => Verdict::Unusable,
+                    },
                     _ if has_matched => Verdict::Continues,
                     Some(log) if log.is_vouched_for => Verdict::Continues,
                     Some(log) => {

@@ -1,12 +1,15 @@
-//! Creates mirrors.
+//! Creates mirrors, and changes their settings.
 
 use std::time::Duration;
 
+use odraz_metadata::config_changes::{Others, alter_mirror, altered_mirror_configs};
 use odraz_metadata::{Draft, mirrors};
-use odraz_settings::Properties;
+use odraz_settings::parts::{is_part_of, join_long_values};
+use odraz_settings::{MirrorSettings, Properties};
+use odraz_wire::messages::incremental_alter_configs::AlterableConfig;
 use odraz_wire::{ApiError, ErrorCode};
 
-use super::Source;
+use super::{Source, permit};
 use crate::node::Node;
 
 /// How long `serve --mirror` puts off its ready line for a first word from the source.
@@ -14,10 +17,11 @@ const FIRST_CONTACT_PATIENCE: Duration = Duration::from_secs(2);
 
 /// Tries the source, then saves the mirror.
 pub async fn create(node: &Node, name: &str, configs: &Properties) -> Result<(), ApiError> {
+    let configs = &join_long_values(configs);
     if mirrors::exists_as(&node.view().image, name, configs)? {
         return Ok(());
     }
-    let source = Source::new(node, name, &mirrors::parse_settings(configs)?, None);
+    let source = Source::new(node, name, &permitted(node, name, configs)?, None);
     let cluster_id = identify(&source).await?;
     node.update(|draft| {
         mirrors::create(draft, name, configs)?;
@@ -26,11 +30,51 @@ pub async fn create(node: &Node, name: &str, configs: &Properties) -> Result<(),
     .await
 }
 
+/// Changes a mirror's settings for a caller.
+pub fn alter(
+    node: &Node,
+    draft: &mut Draft,
+    name: &str,
+    changes: &[AlterableConfig],
+    others: Others,
+) -> Result<(), ApiError> {
+    let changes = &joined(changes);
+    let old = &draft.image().mirror(name)?.record.configs.0;
+    let new = altered_mirror_configs(old, changes, others)?;
+    if !mirrors::access_configs(old).eq(mirrors::access_configs(&new)) {
+        permitted(node, name, &new)?;
+    }
+    alter_mirror(draft, name, changes, others)
+}
+
+fn joined(parts: &[AlterableConfig]) -> Vec<AlterableConfig> {
+    let mut changes: Vec<AlterableConfig> = Vec::new();
+    for part in parts {
+        let whole = changes.last_mut().filter(|last| is_part_of(&part.name, &last.name));
+        match whole.and_then(|whole| whole.value.as_mut()).zip(part.value.as_ref()) {
+            Some((value, more)) => value.push_str(more),
+            None => changes.push(part.clone()),
+        }
+    }
+    changes
+}
+
+fn permitted(node: &Node, name: &str, configs: &Properties) -> Result<MirrorSettings, ApiError> {
+    let refusal = |problem| ErrorCode::INVALID_CONFIG.because(problem);
+    permit::refuse_placeholders(configs).map_err(refusal)?;
+    let settings = mirrors::parse_settings(configs)?;
+    permit::check(&node.settings.access, name, &settings.client).map_err(refusal)?;
+    Ok(settings)
+}
+
 /// For `serve --mirror`. A node must start while its source is down, so only a source that is wrong for certain
 /// is an error.
 pub async fn ensure(node: &Node, name: &str, configs: &Properties) -> Result<(), ApiError> {
     let image = node.view().image.clone();
-    if !image.mirrors.contains_key(name) && image.cluster.retired_startup_configs.0 == *configs {
+    if !image.mirrors.contains_key(name)
+        && mirrors::without_security(&image.cluster.retired_startup_configs.0)
+            == mirrors::without_security(configs)
+    {
         tracing::warn!(
             "mirror {name} has been failed over and deleted, so --mirror does nothing; to copy again, run `odraz mirror create`"
         );

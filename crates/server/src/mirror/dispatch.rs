@@ -40,7 +40,9 @@ fn assign(
     replica: &Arc<Replica>,
     leaders: &Leaders,
 ) -> Result<(i32, Assignment), Option<String>> {
-    let link = topic.record.link.as_ref().ok_or(None)?;
+    // Read once: an assignment under the epoch of an alignment would let batches in before its cut.
+    let role = replica.role();
+    let link = topic.record.link.as_ref().filter(|_| role.partition.alignment().is_none()).ok_or(None)?;
     let found = leaders
         .topics
         .get(topic.name())
@@ -65,6 +67,6 @@ fn assign(
     };
     // Brokers before 2.4 can list a stale epoch, and would then refuse it for ever. Topic IDs mark a newer one.
     let remote_epoch = if found.id.is_zero() { -1 } else { epoch.0 };
-    let local_epoch = replica.role().partition.leader_epoch;
+    let local_epoch = role.partition.leader_epoch;
     Ok((broker, Assignment { replica: replica.clone(), remote, remote_epoch, local_epoch }))
 }

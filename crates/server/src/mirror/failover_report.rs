@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use odraz_metadata::mirror_topics::edit_link;
 use odraz_metadata::{PartitionRecord, Stop, Topic};
-use odraz_settings::Patterns;
+use odraz_settings::{Patterns, TopicSettings};
 use odraz_wire::ApiError;
 use odraz_wire::mirror::{ClampedOffset, ReadFailoverReportResponse, ReportedPartition, ReportedTopic};
 
@@ -35,7 +35,10 @@ pub async fn failover_report(
         let mirrored = topic.partitions.iter().filter(|partition| partition.progress.is_some());
         let partitions: Vec<_> = mirrored.map(|partition| report_partition(&gathered, partition)).collect();
         let clamped = clamped_offsets(topic, &partitions, &gathered.synced_offsets);
-        ReportedTopic { topic_name: topic.name().to_owned(), partitions, clamped }
+        let minimum = TopicSettings::resolve(&topic.record.configs.0, &node.settings.raw).min_insync_mirrors;
+        let awaits_mirror =
+            topic.partitions.iter().any(|it| (it.insync_mirrors.members.len() as i32) < minimum);
+        ReportedTopic { topic_name: topic.name().to_owned(), partitions, clamped, awaits_mirror }
     });
     let mut topics: Vec<_> = topics.collect();
     let (torn, torn_is_incomplete) = torn::find(&topics, |topic| chosen.matches(topic));

@@ -5,9 +5,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::join_all;
-use odraz_metadata::{PartitionId, PartitionRecord};
+use odraz_metadata::{Image, PartitionId, PartitionRecord, switchover};
 use odraz_settings::Patterns;
-use odraz_wire::mirror::{DescribedPartition, DescribedSync};
+use odraz_wire::mirror::{DescribedPartition, DescribedSync, SkippedItem};
+use odraz_wire::switchover::Phase;
 
 use super::failover_report::preview;
 use super::status::{describe_partition, describe_syncs, stored_status};
@@ -96,7 +97,29 @@ pub async fn gather(node: &Arc<Node>, request: ReadNodeMirrorState) -> Gathered 
         syncs.into_iter().for_each(|sync| gathered.add_sync(sync));
         gathered.synced_offsets.extend(synced_offsets);
     }
+    gathered.syncs.extend(describe_switchover(image, &request.mirror_name).map(|it| (it.name.clone(), it)));
     gathered
+}
+
+/// One that runs. It counts as failing only while it cannot lift its fence or reverse the mirror.
+fn describe_switchover(image: &Image, mirror: &str) -> Option<DescribedSync> {
+    let status = &switchover::running(image, mirror)?.status;
+    let doing = match status.phase {
+        Phase::CatchingUp => "a switchover waits for the copy to come close",
+        Phase::Draining => "a switchover is fencing the source and copying the rest",
+        Phase::Finishing | Phase::Done => "a switchover has stopped them, and is finishing",
+        Phase::Undoing | Phase::Undone => "a switchover is being undone, and the source may still be fenced",
+    };
+    let reason = status.obstacle.as_ref().map_or(doing.to_owned(), |obstacle| format!("{doing}: {obstacle}"));
+    let mut described = DescribedSync { name: "switchover".to_owned(), ..Default::default() };
+    if status.obstacle.is_some() && !status.phase.can_be_undone() {
+        described.error_message = Some(reason);
+    } else {
+        let item =
+            |name: &String| SkippedItem { name: name.clone(), reason: reason.clone(), is_fault: false };
+        described.skipped = status.topics.iter().map(item).collect();
+    }
+    Some(described)
 }
 
 pub async fn own_state(node: &Arc<Node>, request: &ReadNodeMirrorState) -> NodeMirrorState {

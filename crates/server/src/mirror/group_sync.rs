@@ -103,7 +103,27 @@ impl<const IS_SHARE: bool> GroupSync<IS_SHARE> {
         }
         all.failure.map_or(Ok(()), Err)?;
         let listed: BTreeSet<String> = all.listed.into_iter().collect();
-        let hidden = hidden_groups(round, self.known.difference(&listed)).await;
+        let were_listed = self.known.clone();
+        // A group that the settings name is asked after too, once for each change of them.
+        if self.previous_round_wall_ms.is_none() && !IS_SHARE {
+            self.known.extend(super::rights::names_in(&round.settings.groups_include).cloned());
+        }
+        let is_own =
+            |group: &&String| is_selected(round.settings, group) && !groups::is_elsewhere(round.node, group);
+        let mut hidden = Vec::new();
+        for group in self.known.difference(&listed).filter(is_own).cloned().collect::<Vec<_>>() {
+            let absence = explain_absence(round, &group, IS_SHARE).await;
+            match absence {
+                Ok(Absence::Hidden) => hidden.push(group),
+                Err(error) if were_listed.contains(&group) => return Err(error),
+                Ok(Absence::Overlooked) if self.known.remove(&group) && were_listed.contains(&group) => {
+                    return Err(
+                        ErrorCode::NOT_COORDINATOR.because(format!("the source is moving group {group:?}"))
+                    );
+                }
+                _ => drop(self.known.remove(&group)),
+            }
+        }
         all.skipped.extend(hidden.iter().map(|group| refused(group, ErrorCode::GROUP_AUTHORIZATION_FAILED)));
         self.known = listed.into_iter().chain(hidden).collect();
         self.previous_round_wall_ms = Some(began_ms);
@@ -210,7 +230,7 @@ async fn store_usable<const IS_SHARE: bool>(
     let skipped = store::<IS_SHARE>(round, group, offsets, previous_round_wall_ms).await?;
     if let Some(partition) = unknown {
         return Err(ErrorCode::LEADER_NOT_AVAILABLE
-            .because(format!("the copy of {partition} could not be compared with the source")));
+            .because(format!("the copy of {partition} has not been compared with the source yet")));
     }
     let reason = |partition| {
         format!(
@@ -254,23 +274,39 @@ async fn store<const IS_SHARE: bool>(
     Ok(Some(SkippedItem { name: group.to_owned(), reason, is_fault: false }))
 }
 
-/// Those of the groups that left the source's list which it refuses to talk about. The others were deleted.
-async fn hidden_groups(round: &Round<'_>, unlisted: impl Iterator<Item = &String>) -> Vec<String> {
-    let mut hidden = Vec::new();
-    for group in unlisted.filter(|group| is_selected(round.settings, group)) {
-        let request = FindCoordinatorRequest {
-            key: group.clone(),
-            coordinator_keys: vec![group.clone()],
-            ..Default::default()
-        };
-        let Ok(response) = round.source.cluster.call_any(&request).await else { break };
-        if response.coordinators.first().map_or(response.error_code, |found| found.error_code)
-            == ErrorCode::GROUP_AUTHORIZATION_FAILED
-        {
-            hidden.push(group.clone());
-        }
+/// Why a group has left the source's list.
+enum Absence {
+    Deleted,
+    /// The source refuses to talk about it.
+    Hidden,
+    /// Its coordinator moved between two brokers' listings.
+    Overlooked,
+}
+
+/// A group whose coordinator is down is in no broker's list either, and must not pass for deleted.
+async fn explain_absence(round: &Round<'_>, group: &String, is_share: bool) -> Result<Absence, ApiError> {
+    let (cluster, unreachable) = (&round.source.cluster, |error| round.source.refusal(&error));
+    let unavailable =
+        |code: ErrorCode| code.because(format!("the source cannot show group {group:?} now ({code})"));
+    let request = FindCoordinatorRequest {
+        key: group.clone(),
+        coordinator_keys: vec![group.clone()],
+        ..Default::default()
+    };
+    let response = cluster.call_any(&request).await.map_err(unreachable)?;
+    let found = response.coordinators.first().map(|found| (found.error_code, found.node_id));
+    let coordinator = match found.unwrap_or((response.error_code, response.node_id)) {
+        (ErrorCode::GROUP_AUTHORIZATION_FAILED, _) => return Ok(Absence::Hidden),
+        (code, _) if code.is_retriable() => return Err(unavailable(code)),
+        (ErrorCode::NONE, coordinator) if !is_share => coordinator,
+        _ => return Ok(Absence::Deleted),
+    };
+    let mut connection = cluster.connect_broker(coordinator).await.map_err(unreachable)?;
+    match in_time(read_offsets(&mut connection, std::slice::from_ref(group))).await?.pop() {
+        Some((_, Ok(offsets))) if !offsets.is_empty() => Ok(Absence::Overlooked),
+        Some((_, Err(code))) if code.is_retriable() => Err(unavailable(code)),
+        _ => Ok(Absence::Deleted),
     }
-    hidden
 }
 
 fn refused(group: &str, code: ErrorCode) -> SkippedItem {

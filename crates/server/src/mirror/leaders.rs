@@ -42,11 +42,14 @@ pub(super) struct SourceTopicLeaders {
 }
 
 impl SourceTopicLeaders {
-    /// Whether the copy has records of a later leader. This one would seem to have diverged.
+    /// Whether the copy has records of a later leader. This one would seem to have diverged. Before its cut, a log has
+    /// epochs of its own.
     pub fn is_older_than(&self, replica: &Replica) -> bool {
         let listed =
             self.partitions.get(&replica.id.index).map(|(_, epoch)| epoch.0).filter(|epoch| *epoch >= 0);
-        listed.is_some() && listed < replica.reader.latest_epoch()
+        listed.is_some()
+            && replica.role().partition.alignment().is_none()
+            && listed < replica.reader.latest_epoch()
     }
 }
 

@@ -1,7 +1,9 @@
 //! The tasks of each mirror, and the work behind its commands.
 
+pub mod acl_sync;
+pub mod alignment;
 mod clamp;
-mod config_sync;
+pub mod config_sync;
 mod continuity;
 mod create;
 mod dispatch;
@@ -11,26 +13,32 @@ mod gather;
 mod group_sync;
 mod leaders;
 mod lifecycle;
+mod permit;
 mod repair;
+mod restart;
+mod rights;
 mod second_opinion;
 mod source;
 mod source_ends;
-mod source_groups;
+pub mod source_groups;
 mod start;
 mod status;
+mod steps;
 mod supervisor;
 mod sync;
-mod topic_sync;
+pub mod topic_sync;
 mod torn;
+mod upstreams;
 
 pub use clamp::{ask_leaders, clamp_synced, own_log_bounds};
-pub use create::{create, ensure};
+pub use create::{alter, create, ensure};
 pub use failover_report::{failover_report, keep_clamps};
 pub use gather::{Gathered, gather, own_state};
 pub use leaders::recreated_topic;
 pub use lifecycle::run_lifecycle;
 pub use source::{Source, Sources, wrong_cluster};
 pub use source_ends::source_ends;
-pub use start::start;
-pub use status::{describe_partition, describe_syncs};
+pub use start::{StartOptions, planned_image, start};
+pub use status::{describe_partition, describe_syncs, stored_status};
 pub use supervisor::supervise;
+pub use upstreams::trace_upstreams;

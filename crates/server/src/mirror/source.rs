@@ -6,12 +6,14 @@ use std::sync::Arc;
 use odraz_client::{ClientError, Cluster, Connector};
 use odraz_metadata::Mirror;
 use odraz_settings::MirrorSettings;
+use odraz_wire::synchrony::SYNC_CLIENT_SUFFIX;
 use odraz_wire::{ApiError, ErrorCode};
 use parking_lot::Mutex;
 use tokio::sync::{Notify, watch};
 use tracing::warn;
 
 use super::leaders::Leaders;
+use super::permit;
 use super::sync::SyncStatus;
 use crate::node::Node;
 
@@ -37,11 +39,15 @@ impl Source {
         recorded_cluster_id: Option<&String>,
     ) -> Self {
         let cluster_id = settings.source_cluster_id.as_ref().or(recorded_cluster_id).cloned();
-        let connector = Connector::new(
-            node.env.network.clone(),
-            settings.client.clone(),
-            &format!("odraz-mirror-{name}"),
-        );
+        let mut client = settings.client.clone();
+        let mut client_id = client.client_id.take().unwrap_or_else(|| format!("odraz-mirror-{name}"));
+        if settings.is_synchronous {
+            client_id.push_str(SYNC_CLIENT_SUFFIX);
+        }
+        let connector = Connector::new(node.env.network.clone(), client, &client_id);
+        let (access, mirror, client) =
+            (node.settings.access.clone(), name.to_owned(), settings.client.clone());
+        let connector = connector.permitted_by(move || permit::check(&access, &mirror, &client));
         Self {
             name: name.to_owned(),
             settings: settings.clone(),
@@ -65,7 +71,8 @@ impl Source {
             );
             (sizes, settings.fetch_wait_max, settings.fetch_backoff_max, settings.skip_old_message_formats)
         };
-        self.settings.client == new.client
+        self.settings.client.connects_like(&new.client)
+            && self.settings.is_synchronous == new.is_synchronous
             && fetching(&self.settings) == fetching(new)
             && self.cluster_id.as_ref()
                 == new.source_cluster_id.as_ref().or(mirror.record.source_cluster_id.as_ref())
@@ -80,7 +87,7 @@ impl Source {
         const REMEMBERED: usize = 16;
         let mut troubles = self.troubles.lock();
         if troubles.len() < REMEMBERED && !troubles.iter().any(|known| known == trouble) {
-            warn!("mirror {}: {trouble}", self.name);
+            warn!(event = "source_trouble", mirror = self.name, "mirror {}: {trouble}", self.name);
             troubles.push(trouble.to_owned());
         }
     }
@@ -89,9 +96,12 @@ impl Source {
         self.troubles.lock().clear();
     }
 
-    pub(super) fn refusal(&self, error: &ClientError) -> ApiError {
+    pub fn refusal(&self, error: &ClientError) -> ApiError {
         match wrong_cluster(error, &self.name) {
             Some(message) => ErrorCode::INCONSISTENT_CLUSTER_ID.because(message),
+            None if error.is_lasting() => {
+                ErrorCode::INVALID_CONFIG.because(format!("the source cannot be used: {error}"))
+            }
             None => ErrorCode::BROKER_NOT_AVAILABLE.because(format!("the source cannot be reached: {error}")),
         }
     }

@@ -18,7 +18,7 @@ fn unreachable(error: ClientError) -> ApiError {
 }
 
 /// The consumer groups that this broker coordinates.
-pub(super) async fn list_groups(connection: &mut Connection) -> Result<Vec<String>, ApiError> {
+pub async fn list_groups(connection: &mut Connection) -> Result<Vec<String>, ApiError> {
     let response = connection.call(&ListGroupsRequest::default()).await.map_err(unreachable)?;
     response.error_code.into_result(None)?;
     let is_consumer_group =
@@ -52,7 +52,7 @@ macro_rules! committed {
 
 type GroupOffsets = (String, Result<Vec<SourceOffset>, ErrorCode>);
 
-pub(super) async fn read_offsets(
+pub async fn read_offsets(
     connection: &mut Connection,
     groups: &[String],
 ) -> Result<Vec<GroupOffsets>, ApiError> {
@@ -76,7 +76,7 @@ pub(super) async fn read_offsets(
 }
 
 /// The share groups that this broker coordinates. A release without them has none.
-pub(super) async fn list_share_groups(connection: &mut Connection) -> Result<Vec<String>, ApiError> {
+pub async fn list_share_groups(connection: &mut Connection) -> Result<Vec<String>, ApiError> {
     if connection.version::<DescribeShareGroupOffsetsRequest>().is_err() {
         return Ok(Vec::new());
     }
@@ -87,7 +87,7 @@ pub(super) async fn list_share_groups(connection: &mut Connection) -> Result<Vec
     Ok(shared.map(|group| group.group_id).collect())
 }
 
-pub(super) async fn read_start_offsets(
+pub async fn read_start_offsets(
     connection: &mut Connection,
     groups: &[String],
 ) -> Result<Vec<GroupOffsets>, ApiError> {
@@ -126,7 +126,7 @@ fn start_offsets(group: &DescribeShareGroupOffsetsResponseGroup) -> Result<Vec<S
 }
 
 /// How many groups to read before storing them. An older source takes a round trip for each.
-pub(super) fn groups_per_step(connection: &Connection) -> usize {
+pub fn groups_per_step(connection: &Connection) -> usize {
     if connection.version::<OffsetFetchRequest>().is_ok_and(|version| version >= FIRST_BATCHED_VERSION) {
         500
     } else {

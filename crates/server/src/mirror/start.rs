@@ -1,22 +1,22 @@
 //! Starts topics, for a command or for discovery.
 
-use std::collections::BTreeMap;
+use std::sync::Arc;
 
-use odraz_client::ClientError;
 use odraz_metadata::mirror_topics::{self, Beginning, EARLIEST, SourceTopic};
 use odraz_metadata::topic_admin::has_ended;
 use odraz_metadata::topics::{default_replication_factor, is_internal};
-use odraz_metadata::{Draft, SourceEpoch, mirrors};
+use odraz_metadata::{Draft, Image, SourceEpoch, mirrors};
 use odraz_settings::{MirrorSettings, Patterns, StartFrom};
-use odraz_wire::mirror::ListClusterMirrorsRequest;
+use odraz_wire::mirror::PlannedCut;
 use odraz_wire::{ApiError, ErrorCode};
 use tracing::info;
 
-use super::Source;
 use super::config_sync::{TOPICS_PER_CALL, read_configs};
+use super::restart::restart_topics;
+use super::upstreams::list_upstreams;
+use super::{Source, rights};
+use crate::copy::LATEST;
 use crate::node::Node;
-
-const LATEST: i64 = -1;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Occasion {
@@ -25,19 +25,38 @@ pub(super) enum Occasion {
     Discovery,
 }
 
-/// For each topic: its name, its number of partitions, and whether it was started just now.
-pub type Started = Vec<(String, usize, Result<bool, ApiError>)>;
+pub struct Started {
+    pub topic: String,
+    pub partition_count: usize,
+    /// Whether it was started just now.
+    pub result: Result<bool, ApiError>,
+    pub cuts: Vec<PlannedCut>,
+}
+
+/// How a command wants its topics started.
+#[derive(Clone, Copy, Default)]
+pub struct StartOptions {
+    pub dry_run: bool,
+    /// Records that the source lacks may be moved to the rescue topic.
+    pub may_cut: bool,
+    /// The topics that this mirror has failed over stay writable.
+    pub leaves_stopped: bool,
+}
 
 /// Starts the source's topics that match, and keeps the patterns for those that appear later.
 pub async fn start(
-    node: &Node,
+    node: &Arc<Node>,
     mirror: &str,
     include: &Patterns,
     exclude: &Patterns,
-    dry_run: bool,
-) -> Result<Started, ApiError> {
-    let source = node.sources.get(node, mirror)?;
-    let listed = list_source_topics(node, &source).await?;
+    options: StartOptions,
+) -> Result<Vec<Started>, ApiError> {
+    node.catch_up().await;
+    let (source, dry_run) = (node.sources.get(node, mirror)?, options.dry_run);
+    // Only a topic that exists here can close a loop.
+    let local = node.view().image.topics.values().map(|topic| topic.name().to_owned()).collect::<Vec<_>>();
+    let traced = local.into_iter().filter(|name| include.matches(name) && !is_internal(name)).collect();
+    let listed = list_and_trace(node, &source, traced).await?;
     let mut draft = Draft::new(&node.view().image);
     mirrors::add_patterns(&mut draft, mirror, include, exclude)?;
     let settings = draft.image().mirror(mirror)?.valid_settings()?;
@@ -45,6 +64,13 @@ pub async fn start(
         |topic: &SourceTopic| settings.topics_exclude.matches(&topic.name) || is_internal(&topic.name);
     let (excluded, selected): (Vec<_>, Vec<_>) =
         listed.iter().filter(|topic| include.matches(&topic.name)).partition(|topic| is_excluded(topic));
+    let unlisted = rights::unlisted(include, &listed).filter(|name| !settings.topics_exclude.matches(name));
+    let asked = selected.iter().map(|topic| &topic.name).chain(unlisted).cloned().collect();
+    let denied = rights::lacking(&source, asked).await?;
+    let (existing, selected): (Vec<_>, Vec<_>) = (selected.into_iter())
+        .filter(|topic| !denied.contains_key(&topic.name))
+        .partition(|topic| draft.image().topic(&topic.name).is_some());
+    let restarted = restart_topics(node, &source, settings, &existing, options).await?;
     let occasion = if dry_run { Occasion::DryRun } else { Occasion::Command };
     let results =
         start_topics(node, &source, settings, &selected, start_timestamp(settings), occasion).await?;
@@ -68,7 +94,33 @@ pub async fn start(
         )
     });
     let all = selected.into_iter().zip(results).chain(refused);
-    Ok(all.map(|(topic, result)| (topic.name.clone(), topic.leader_epochs.len(), result)).collect())
+    let all = all.map(|(topic, result)| (topic.name.clone(), topic.leader_epochs.len(), result));
+    let all = all.chain(denied.into_iter().map(|(name, error)| (name, 0, Err(error))));
+    Ok(all
+        .map(|(topic, partition_count, result)| Started { topic, partition_count, result, cuts: Vec::new() })
+        .chain(restarted)
+        .collect())
+}
+
+/// The metadata as it would be with these topics started, which shows where their replicas would go.
+pub fn planned_image(node: &Node, mirror: &str, topics: &[Started]) -> Image {
+    let mut draft = Draft::new(&node.view().image);
+    let beginning = beginning(node, draft.image(), EARLIEST);
+    for started in topics.iter().filter(|started| started.result.is_ok()) {
+        if draft.image().topic(&started.topic).is_none() {
+            let leader_epochs = vec![SourceEpoch::UNKNOWN; started.partition_count];
+            let topic = SourceTopic { name: started.topic.clone(), leader_epochs, ..Default::default() };
+            let id = node.env.random_id();
+            // The dry run has just made the same decision.
+            let _ = mirror_topics::start(&mut draft, mirror, &topic, &Default::default(), id, beginning);
+        }
+    }
+    draft.image().clone()
+}
+
+pub(super) fn beginning(node: &Node, image: &Image, start_timestamp: i64) -> Beginning {
+    let replication_factor = default_replication_factor(image, node.settings.default_replication_factor);
+    Beginning { start_timestamp, replication_factor, now_ms: node.env.wall_ms() }
 }
 
 pub(super) fn start_timestamp(settings: &MirrorSettings) -> i64 {
@@ -81,6 +133,14 @@ pub(super) fn start_timestamp(settings: &MirrorSettings) -> i64 {
 
 /// The topics that the source lets this mirror see, by name. The first answer binds the mirror to that cluster.
 pub(super) async fn list_source_topics(node: &Node, source: &Source) -> Result<Vec<SourceTopic>, ApiError> {
+    list_and_trace(node, source, Vec::new()).await
+}
+
+async fn list_and_trace(
+    node: &Node,
+    source: &Source,
+    traced: Vec<String>,
+) -> Result<Vec<SourceTopic>, ApiError> {
     let response = source.cluster.metadata(None).await.map_err(|error| source.refusal(&error))?;
     let Some(cluster_id) = response.cluster_id.filter(|_| !response.brokers.is_empty()) else {
         return Err(ErrorCode::BROKER_NOT_AVAILABLE
@@ -89,7 +149,7 @@ pub(super) async fn list_source_topics(node: &Node, source: &Source) -> Result<V
     if node.view().image.mirror(&source.name)?.record.source_cluster_id.is_none() {
         node.update(|draft| mirrors::bind_source(draft, &source.name, &cluster_id)).await?;
     }
-    let mut upstreams = list_upstreams(source).await?;
+    let mut upstreams = list_upstreams(source, traced).await?;
     let mut topics = Vec::new();
     for mut topic in response
         .topics
@@ -106,21 +166,6 @@ pub(super) async fn list_source_topics(node: &Node, source: &Source) -> Result<V
     }
     topics.sort_by(|a, b| a.name.cmp(&b.name));
     Ok(topics)
-}
-
-/// Where a source that is itself an Odraz cluster gets its topics from.
-async fn list_upstreams(source: &Source) -> Result<BTreeMap<String, Vec<String>>, ApiError> {
-    /// Should a loop ever form, its lists must not grow for ever.
-    const MAX_CHAIN_LENGTH: usize = 64;
-    match source.cluster.call_any(&ListClusterMirrorsRequest::default()).await {
-        Ok(response) => Ok((response.mirrors.into_iter().flat_map(|mirror| mirror.upstreams))
-            .map(|upstream| {
-                (upstream.topic_name, upstream.cluster_ids.into_iter().take(MAX_CHAIN_LENGTH).collect())
-            })
-            .collect()),
-        Err(ClientError::Unsupported { .. }) => Ok(BTreeMap::new()),
-        Err(error) => Err(source.refusal(&error)),
-    }
 }
 
 /// Says of each topic whether it was started just now.
@@ -142,9 +187,7 @@ pub(super) async fn start_topics(
             if occasion == Occasion::Discovery && has_ended(draft.image(), &source.name) {
                 return Ok(vec![Ok(false); chunk.len()]);
             }
-            let replication_factor =
-                default_replication_factor(draft.image(), node.settings.default_replication_factor);
-            let beginning = Beginning { start_timestamp, replication_factor, now_ms: node.env.wall_ms() };
+            let beginning = beginning(node, draft.image(), start_timestamp);
             let started = chunk.iter().zip(&selections).map(|(topic, selection)| {
                 let configs = &selection.as_ref().map_err(ApiError::clone)?.configs;
                 mirror_topics::start(draft, &source.name, topic, configs, node.env.random_id(), beginning)

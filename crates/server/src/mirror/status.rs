@@ -1,15 +1,17 @@
 //! Puts together what status and metrics show.
 
+use std::sync::atomic::Ordering;
+
 use odraz_metadata::{MirrorState, PartitionRecord};
 use odraz_wire::mirror::{DescribedPartition, DescribedSync};
 
 use crate::node::Node;
-use crate::replicas::View;
+use crate::replicas::{Replica, View};
 
 const NOT_RETRIED: i16 = -1;
 
 /// What the metadata alone says.
-pub(super) fn stored_status(partition: &PartitionRecord) -> DescribedPartition {
+pub fn stored_status(partition: &PartitionRecord) -> DescribedPartition {
     let progress = partition.progress.clone().unwrap_or_default();
     DescribedPartition {
         partition_index: partition.index,
@@ -32,6 +34,9 @@ pub fn describe_partition(node: &Node, view: &View, partition: &PartitionRecord)
     let offsets = replica.reader.offsets();
     let health = replica.copy_status.lock().health(offsets.end, node.env.uptime_ms());
     described.destination_offset = offsets.high_watermark;
+    described.copied_bytes = replica.counters.copied_bytes.load(Ordering::Relaxed).cast_signed();
+    described.copied_records = replica.counters.copied_records.load(Ordering::Relaxed).cast_signed();
+    described.synchrony = crate::synchrony::describe_copy(node, &view.image, partition, replica);
     described.last_contact_ms = health.contact_age_ms.unwrap_or(-1);
     if state.is_copying() || state == MirrorState::Stopping {
         let too_few = || {
@@ -43,10 +48,14 @@ pub fn describe_partition(node: &Node, view: &View, partition: &PartitionRecord)
         described.error_message = health.problem.or_else(too_few);
         described.retry_attempt = health.failures.try_into().unwrap_or(i16::MAX);
         if let Some(source_end) = health.source_end {
-            // A copy that has never caught up is as old as its newest record.
-            let newest_record_age_ms =
-                || Some(node.env.wall_ms().saturating_sub(replica.reader.last_batch()?.max_timestamp).max(0));
+            // A copy that has never caught up is as old as its newest record. A time in the future says nothing.
+            let newest_record_age_ms = || {
+                Some(node.env.wall_ms().saturating_sub(replica.reader.last_batch()?.max_timestamp))
+                    .filter(|age_ms| *age_ms > 0)
+            };
             described.source_offset = source_end;
+            described.lag_bytes =
+                estimate_bytes(replica, source_end.saturating_sub(offsets.high_watermark)).unwrap_or(-1);
             described.lag_ms = if source_end <= offsets.high_watermark {
                 0
             } else {
@@ -59,6 +68,20 @@ pub fn describe_partition(node: &Node, view: &View, partition: &PartitionRecord)
             Some(described.error_message.map_or(damage.to_string(), |error| format!("{error}; {damage}")));
     }
     described
+}
+
+/// What so many offsets take if they are like the copy's latest.
+fn estimate_bytes(replica: &Replica, offset_count: i64) -> Option<i64> {
+    const SAMPLED_SEGMENTS: usize = 2;
+    if offset_count <= 0 {
+        return Some(0);
+    }
+    let segments = replica.reader.segments();
+    let latest = segments.iter().rev().filter(|segment| segment.size_bytes > 0).take(SAMPLED_SEGMENTS);
+    let (bytes, offsets) = latest.fold((0.0, 0.0), |(bytes, offsets), segment| {
+        (bytes + segment.size_bytes as f64, offsets + (segment.end_offset - segment.base_offset) as f64)
+    });
+    (offsets > 0.0).then(|| (offset_count as f64 * bytes / offsets).ceil() as i64)
 }
 
 pub fn describe_syncs(node: &Node, mirror: &str) -> Vec<DescribedSync> {

@@ -6,9 +6,9 @@ use std::time::Duration;
 use odraz_metadata::{Image, Mirror};
 use odraz_replica::backoff_ms;
 use odraz_settings::MirrorSettings;
-use odraz_wire::ApiError;
-use odraz_wire::mirror::SkippedItem;
-use tokio::time::{Instant, timeout};
+use odraz_wire::mirror::{DescribedSync, SkippedItem};
+use odraz_wire::{ApiError, ErrorCode};
+use tokio::time::{Instant, sleep, timeout};
 use tracing::info;
 
 use super::Source;
@@ -47,6 +47,36 @@ pub(super) struct SyncStatus {
     /// When the last round that completed began.
     pub completed_round_ms: Option<i64>,
     pub skipped: Vec<SkippedItem>,
+    error_code: ErrorCode,
+    /// How many rounds have begun, and how many of them have ended.
+    begun: u64,
+    ended: u64,
+}
+
+impl Source {
+    /// Has each sync of this node run a round that begins after this call, and gives their outcomes.
+    pub async fn sync_now(&self, node: &Node) -> Result<Vec<(ErrorCode, DescribedSync)>, ApiError> {
+        const GROUP_SYNC_COUNT: usize = 2;
+        let (began, before) = (Instant::now(), self.syncs.lock().clone());
+        self.syncs_wanted.send_replace(());
+        while before.len() >= GROUP_SYNC_COUNT
+            && node.sources.get(node, &self.name).is_ok_and(|it| std::ptr::eq(&*it, self))
+        {
+            let outcome = |(name, earlier): (&&str, &SyncStatus)| {
+                let now = self.syncs.lock().get(name).filter(|now| now.ended > earlier.begun)?.clone();
+                let (name, error_message, skipped) = ((*name).to_owned(), now.error, now.skipped);
+                Some((now.error_code, DescribedSync { name, error_message, skipped, age_ms: 0 }))
+            };
+            if let Some(outcomes) = before.iter().map(outcome).collect() {
+                return Ok(outcomes);
+            }
+            if began.elapsed() > MAX_STRETCHED_PAUSE || !before.keys().eq(self.syncs.lock().keys()) {
+                break;
+            }
+            sleep((began.elapsed() / 8).clamp(Duration::from_millis(1), Duration::from_millis(100))).await;
+        }
+        Err(ErrorCode::REQUEST_TIMED_OUT.because(format!("the syncs on node {} have not run", node.id())))
+    }
 }
 
 pub(super) async fn run<T: SyncTask>(node: Arc<Node>, source: Arc<Source>, mut task: T) {
@@ -57,17 +87,20 @@ pub(super) async fn run<T: SyncTask>(node: Arc<Node>, source: Arc<Source>, mut t
     loop {
         if !runs_here(&node.view().image) {
             source.syncs.lock().remove(T::NAME);
-            status = SyncStatus::default();
+            status = SyncStatus { begun: status.begun, ended: status.ended, ..Default::default() };
             let _ = views.wait_for(|view| runs_here(&view.image)).await;
         }
-        source.syncs.lock().entry(T::NAME).or_default();
+        // In this order, whoever sees that the round has begun also gets another.
         wanted.mark_unchanged();
+        status.begun += 1;
+        source.syncs.lock().insert(T::NAME, status.clone());
         let Ok(mirror) = node.view().image.mirror(&source.name).cloned() else { return };
         let Ok(settings) = &mirror.settings else { return };
         let (began, began_ms) = (Instant::now(), node.env.uptime_ms());
         let pause = match task.round(Round { node: &node, source: &source, mirror: &mirror, settings }).await
         {
             Ok(mut skipped) => {
+                skipped.sort_by_key(|item| !item.is_fault);
                 skipped.truncate(MAX_SKIPPED_ITEMS);
                 for item in skipped.iter().filter(|item| !status.skipped.contains(item)) {
                     info!(
@@ -79,7 +112,12 @@ pub(super) async fn run<T: SyncTask>(node: Arc<Node>, source: Arc<Source>, mut t
                     );
                 }
                 failures = 0;
-                status = SyncStatus { error: None, completed_round_ms: Some(began_ms), skipped };
+                status = SyncStatus {
+                    completed_round_ms: Some(began_ms),
+                    skipped,
+                    begun: status.begun,
+                    ..Default::default()
+                };
                 durations = [durations[1], durations[2], began.elapsed()];
                 let stretched = durations.into_iter().min().unwrap_or_default() * STRETCH;
                 T::interval(settings).saturating_sub(began.elapsed()).max(stretched.min(MAX_STRETCHED_PAUSE))
@@ -88,6 +126,7 @@ pub(super) async fn run<T: SyncTask>(node: Arc<Node>, source: Arc<Source>, mut t
                 if status.error.replace(error.message.clone()).as_ref() != Some(&error.message) {
                     source.note_trouble(&error.message);
                 }
+                status.error_code = error.code;
                 failures += 1;
                 Duration::from_millis(backoff_ms(
                     failures,
@@ -96,6 +135,7 @@ pub(super) async fn run<T: SyncTask>(node: Arc<Node>, source: Arc<Source>, mut t
                 ))
             }
         };
+        status.ended = status.begun;
         source.syncs.lock().insert(T::NAME, status.clone());
         let altered = views.wait_for(|view| {
             view.image.mirrors.get(&source.name).is_none_or(|new| new.record.configs != mirror.record.configs)

@@ -11,6 +11,7 @@ use odraz_wire::ApiError;
 use odraz_wire::mirror::SkippedItem;
 
 use super::leaders::is_same_topic;
+use super::rights;
 use super::start::{Occasion, list_source_topics, start_timestamp, start_topics};
 use super::sync::{Round, SyncTask};
 
@@ -47,6 +48,10 @@ impl SyncTask for TopicSync {
             };
             skipped.push(SkippedItem { name: topic.name.clone(), reason, is_fault: false });
         }
+        let is_stopped = |name: &str| image.topic(name).is_some_and(|local| local.active_link().is_none());
+        let unlisted = rights::unlisted(&settings.topics_include, &listed)
+            .filter(|name| is_selected(settings, name) && !is_stopped(name));
+        let hidden = rights::lacking(source, unlisted.cloned().collect()).await?;
         let include = Some(settings.topics_include.to_string());
         let appeared_later =
             mirror.record.discovered_include == include && settings.start_from == StartFrom::Latest;
@@ -67,7 +72,7 @@ impl SyncTask for TopicSync {
                     .collect::<Vec<_>>())
             })
             .await?;
-        skipped.extend(failed.chain(not_grown).map(|(name, error)| SkippedItem {
+        skipped.extend(failed.chain(hidden).chain(not_grown).map(|(name, error)| SkippedItem {
             name,
             reason: error.message,
             is_fault: true,
@@ -77,7 +82,7 @@ impl SyncTask for TopicSync {
 }
 
 /// Whether the mirror copies the source topic of this name, or will once it is discovered.
-pub(super) fn is_selected(settings: &MirrorSettings, topic: &str) -> bool {
+pub fn is_selected(settings: &MirrorSettings, topic: &str) -> bool {
     settings.topics_include.matches(topic) && !settings.topics_exclude.matches(topic) && !is_internal(topic)
 }
 

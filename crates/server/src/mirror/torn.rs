@@ -171,7 +171,7 @@ mod tests {
     fn topic(name: &str, aborted: Vec<AbortedTransaction>, commits: Vec<LastCommit>) -> ReportedTopic {
         let transactions = bounded(aborted, commits);
         let partition = ReportedPartition { last_mirror_offset: 9, transactions, ..Default::default() };
-        ReportedTopic { topic_name: name.into(), partitions: vec![partition], clamped: Vec::new() }
+        ReportedTopic { topic_name: name.into(), partitions: vec![partition], ..Default::default() }
     }
 
     #[test]

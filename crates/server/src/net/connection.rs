@@ -2,40 +2,47 @@
 
 use std::io;
 use std::sync::Arc;
+use std::time::Duration;
 
-use bytes::{BufMut, Bytes, BytesMut};
-use tokio::io::{AsyncRead, AsyncReadExt, BufReader};
+use tokio::io::{AsyncRead, BufReader};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
-use tokio::time::timeout;
-use tracing::{debug, warn};
+use tokio::time::{Instant, timeout, timeout_at};
+use tracing::debug;
 
+use super::frames::{FrameLimit, ReadError, api_key, read_frame};
+use super::gate::Gate;
+use super::login::Login;
 use super::outlet::Outlet;
 use super::ports::Socket;
-use crate::api::{self, BadRequest, Outcome, Peer};
+use crate::api::{self, Outcome, Peer};
+use crate::metrics::ApiCall;
 
 /// How many requests, and how many of their bytes, may wait for their replies before reading stops.
 const PIPELINED_REQUESTS: usize = 32;
 const PIPELINED_BYTES: usize = 16 << 20;
-/// Memory is taken in steps of this size, as the bytes really arrive.
-const GROWTH_BYTES: usize = 2 << 20;
+/// How long the last replies may take, once a connection without a login has been given up.
+const PARTING_TIME: Duration = Duration::from_secs(5);
 
-#[derive(Debug, thiserror::Error)]
-enum ReadError {
-    #[error(transparent)]
-    Io(#[from] io::Error),
-    #[error("it speaks TLS, and this listener is plaintext")]
-    Tls,
-    #[error("it speaks HTTP, and this is the Kafka port")]
-    Http,
-    #[error("it announced a request of {size} bytes, and socket.request.max.bytes is {limit}")]
-    TooLarge { size: usize, limit: usize },
-    #[error(transparent)]
-    Request(#[from] BadRequest),
+pub type Inlet = BufReader<Box<dyn AsyncRead + Send + Unpin>>;
+/// The replies of a login have no [`Pending`].
+pub type Queued = (Outcome, Option<Pending>);
+
+/// What a request holds until it is answered.
+pub struct Pending {
+    _room: OwnedSemaphorePermit,
+    call: Option<ApiCall>,
 }
 
-type Queued = (Outcome, OwnedSemaphorePermit);
-
-pub async fn serve(peer: Arc<Peer>, socket: Socket) {
+/// `seat` is given up once the other end has got past the gate.
+pub async fn serve(peer: Arc<Peer>, gate: &Gate, socket: Socket, mut seat: Option<OwnedSemaphorePermit>) {
+    let deadline = peer.opened + peer.node.settings.security.authentication_timeout;
+    let socket = match &gate.tls {
+        Some(tls) => match in_time(deadline, Box::pin(tls.accept(socket, &peer))).await {
+            Ok(socket) => socket,
+            Err(error) => return gate.complain(&peer, &error),
+        },
+        None => socket,
+    };
     let (inlet, outlet): (Box<dyn AsyncRead + Send + Unpin>, _) = match socket {
         Socket::Tcp(stream) => {
             let (inlet, outlet) = stream.into_split();
@@ -48,13 +55,17 @@ pub async fn serve(peer: Arc<Peer>, socket: Socket) {
     };
     let (queue, queued) = mpsc::channel(PIPELINED_REQUESTS);
     let reading = async {
-        match read_requests(&peer, BufReader::new(inlet), queue).await {
-            Ok(()) => {}
-            Err(ReadError::Io(error)) => debug!("the connection from {} ended: {error}", peer.address),
-            Err(error) => warn!("closed the connection from {}: {error}", peer.address),
+        if let Err(error) =
+            read_requests(&peer, gate, deadline, BufReader::new(inlet), queue, &mut seat).await
+        {
+            gate.complain(&peer, &error);
         }
-        // The replies to earlier requests still go out.
-        std::future::pending().await
+        // The replies to earlier requests still go out, but a stranger cannot stay by not taking them.
+        if gate.sasl.is_some() && peer.identity.get().is_none() {
+            tokio::time::sleep(PARTING_TIME).await
+        } else {
+            std::future::pending().await
+        }
     };
     tokio::select! {
         biased;
@@ -65,60 +76,71 @@ pub async fn serve(peer: Arc<Peer>, socket: Socket) {
     }
 }
 
-async fn read_requests(
-    peer: &Arc<Peer>,
-    mut inlet: impl AsyncRead + Unpin,
-    queue: mpsc::Sender<Queued>,
-) -> Result<(), ReadError> {
-    let settings = &peer.node.settings;
-    let room = Arc::new(Semaphore::new(PIPELINED_BYTES));
-    loop {
-        let frame =
-            timeout(settings.connections_max_idle, read_frame(&mut inlet, settings.socket_request_max_bytes));
-        let frame = frame.await.map_err(io::Error::from)??;
-        let Ok(held) = room.clone().acquire_many_owned(frame.len().min(PIPELINED_BYTES) as u32).await else {
-            return Ok(());
-        };
-        if queue.send((api::dispatch(peer, frame).await?, held)).await.is_err() {
-            return Ok(());
-        }
-    }
+async fn in_time<T>(
+    deadline: Instant,
+    work: impl Future<Output = Result<T, ReadError>>,
+) -> Result<T, ReadError> {
+    timeout_at(deadline, work).await.unwrap_or(Err(ReadError::Slow))
 }
 
-async fn read_frame(inlet: &mut (impl AsyncRead + Unpin), limit: usize) -> Result<Bytes, ReadError> {
-    let announced = inlet.read_u32().await?;
-    let size = announced as usize;
-    if size > limit {
-        return Err(match &announced.to_be_bytes() {
-            [0x16, 0x03, ..] => ReadError::Tls,
-            b"GET " | b"POST" | b"HEAD" => ReadError::Http,
-            _ => ReadError::TooLarge { size, limit },
-        });
+async fn read_requests(
+    peer: &Arc<Peer>,
+    gate: &Gate,
+    login_deadline: Instant,
+    mut inlet: Inlet,
+    queue: mpsc::Sender<Queued>,
+    seat: &mut Option<OwnedSemaphorePermit>,
+) -> Result<(), ReadError> {
+    let settings = &peer.node.settings;
+    let limit = FrameLimit { bytes: settings.socket_request_max_bytes, key: "socket.request.max.bytes" };
+    let room = Arc::new(Semaphore::new(PIPELINED_BYTES));
+    let mut session = None;
+    if let Some(sasl) = &gate.sasl {
+        session = Some(
+            in_time(login_deadline, Box::pin(Login::new(peer, sasl, &mut inlet, &queue).first())).await?,
+        );
     }
-    let mut frame = BytesMut::new();
-    while frame.len() < size {
-        let missing = size - frame.len();
-        frame.reserve(missing.min(GROWTH_BYTES));
-        if inlet.read_buf(&mut (&mut frame).limit(missing)).await? == 0 {
-            return Err(io::Error::from(io::ErrorKind::UnexpectedEof).into());
+    *seat = None;
+    loop {
+        let frame = timeout(settings.connections_max_idle, read_frame(&mut inlet, limit));
+        let frame = frame.await.map_err(io::Error::from)??;
+        if let (Some(sasl), Some(current)) = (&gate.sasl, &mut session) {
+            if current.is_renewed_by(&frame) {
+                let renewal = Login::new(peer, sasl, &mut inlet, &queue).again(frame, current);
+                // Its replies wait behind those of earlier requests, which may be held for long.
+                let renewal = timeout(settings.connections_max_idle, Box::pin(renewal));
+                *current = renewal.await.map_err(io::Error::from)??;
+                continue;
+            }
+            current.check()?;
+        }
+        let call = api_key(&frame).and_then(|key| peer.node.traffic.begin(key, frame.len()));
+        let Ok(_room) = room.clone().acquire_many_owned(frame.len().min(PIPELINED_BYTES) as u32).await else {
+            return Ok(());
+        };
+        if queue.send((api::dispatch(peer, frame).await?, Some(Pending { _room, call }))).await.is_err() {
+            return Ok(());
         }
     }
-    Ok(frame.freeze())
 }
 
 async fn send_replies(peer: &Peer, mut outlet: Outlet, mut queued: mpsc::Receiver<Queued>) -> io::Result<()> {
-    while let Some((mut outcome, _held)) = queued.recv().await {
+    let traffic = &peer.node.traffic;
+    while let Some((mut outcome, mut held)) = queued.recv().await {
+        let call = held.as_mut().and_then(|held| held.call.take());
         while let Outcome::Later(pending) = outcome {
             outcome = pending.await;
         }
         match outcome {
             Outcome::Send(frame) => {
+                call.iter().for_each(|call| traffic.note_reply(call, &frame.encoded));
                 timeout(peer.node.settings.connections_max_idle, outlet.send(frame, &peer.node.workers))
                     .await??;
             }
             Outcome::Hangup => break,
             Outcome::Nothing | Outcome::Later(_) => {}
         }
+        call.into_iter().for_each(|call| traffic.end(call));
     }
-    Ok(())
+    timeout(PARTING_TIME, outlet.close()).await?
 }

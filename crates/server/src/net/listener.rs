@@ -1,6 +1,7 @@
 //! Accepts connections, up to the node's limit.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use odraz_metadata::Endpoint;
@@ -9,6 +10,7 @@ use tokio::sync::Semaphore;
 use tracing::warn;
 
 use super::connection;
+use super::gate::Gate;
 use super::ports::Port;
 use crate::api::Peer;
 use crate::environment::Environment;
@@ -18,8 +20,11 @@ use crate::server::StartError;
 /// Accepting fails when descriptors run out, and would fail again at once.
 const ACCEPT_RETRY_DELAY: Duration = Duration::from_millis(100);
 
+const STRANGERS_AT_CONTROLLER: usize = 256;
+
 pub struct Listener {
     port: Box<dyn Port>,
+    gate: Gate,
     pub bound: Address,
     /// What others are told to connect to.
     pub endpoint: Endpoint,
@@ -37,6 +42,9 @@ impl Listener {
             let flag =
                 if listeners.is_empty() && is_for_clients { "--listen" } else { "the listeners setting" };
             let failed = |cause| StartError::Listen { address: settings.bind.clone(), flag, cause };
+            let gate = Gate::open(node, &settings.name).await;
+            let gate =
+                gate.map_err(|problem| StartError::Secure { listener: settings.name.clone(), problem })?;
             let port = env.ports.listen(&settings.bind).await.map_err(failed)?;
             let bound = Address::new(&settings.bind.host, port.number().map_err(failed)?);
             // A node that names no voters has no peers, and takes no internal call from anyone.
@@ -45,6 +53,7 @@ impl Listener {
             let endpoint = advertised(settings, &bound);
             listeners.push(Self {
                 port,
+                gate,
                 bound,
                 endpoint,
                 is_for_clients,
@@ -69,13 +78,17 @@ pub fn serve(node: &Arc<Node>, listeners: Vec<Listener>) {
     let seats = |count: usize| Arc::new(Semaphore::new(count.min(Semaphore::MAX_PERMITS)));
     let client_seats = seats(node.settings.max_connections);
     for listener in listeners {
-        // Clients must not crowd the quorum out.
-        let seats = if listener.is_for_clients { client_seats.clone() } else { seats(usize::MAX) };
+        // Clients must not crowd the quorum out, so its listeners count apart, and only until a login.
+        let seats =
+            if listener.is_for_clients { client_seats.clone() } else { seats(STRANGERS_AT_CONTROLLER) };
         node.tasks.spawn_vital("listener", accept(node.clone(), listener, seats)).detach();
     }
 }
 
 async fn accept(node: Arc<Node>, mut listener: Listener, seats: Arc<Semaphore>) {
+    listener.gate.keep_fresh(&node, &listener.endpoint.listener);
+    let (gate, mut refused) = (Arc::new(listener.gate), 0_u64);
+    let traffic = node.traffic.of_listener(&listener.endpoint.listener);
     loop {
         let (socket, address) = match listener.port.accept().await {
             Ok(accepted) => accepted,
@@ -86,7 +99,15 @@ async fn accept(node: Arc<Node>, mut listener: Listener, seats: Arc<Semaphore>) 
             }
         };
         let Ok(seat) = seats.clone().try_acquire_owned() else {
-            warn!("refused a connection from {address}: the node has max.connections of them");
+            refused += 1;
+            traffic.refused.fetch_add(1, Ordering::Relaxed);
+            if refused < 100 || refused.is_power_of_two() {
+                let cause = match listener.is_for_clients {
+                    true => "the node has max.connections of them",
+                    false => "too many on the controller listener have not logged in",
+                };
+                warn!("refused a connection from {address}: {cause}");
+            }
             continue;
         };
         let Listener { is_for_clients, is_for_nodes, .. } = listener;
@@ -96,12 +117,16 @@ async fn accept(node: Arc<Node>, mut listener: Listener, seats: Arc<Semaphore>) 
             address,
             is_for_clients,
             is_for_nodes,
+            withheld_apis: gate.withheld_apis,
             opened: tokio::time::Instant::now(),
             lifeline: Arc::default(),
+            identity: Default::default(),
         };
+        let (gate, open) = (gate.clone(), traffic.accept());
         node.tasks.spawn(async move {
-            connection::serve(Arc::new(peer), socket).await;
-            drop(seat);
+            let _open = open;
+            let (_kept, until_login) = if is_for_clients { (Some(seat), None) } else { (None, Some(seat)) };
+            connection::serve(Arc::new(peer), &gate, socket, until_login).await;
         });
     }
 }

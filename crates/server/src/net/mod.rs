@@ -1,9 +1,15 @@
-//! Client connections: accepting them, reading requests and sending replies in order.
+//! Client connections: accepting and authenticating them, reading requests and sending replies in order.
 
+mod complaints;
 mod connection;
+mod frames;
+mod gate;
 mod listener;
+mod login;
+mod mechanisms;
 mod outlet;
 mod ports;
+mod tls;
 
 pub use listener::{Listener, serve};
 pub use outlet::{Frame, Stored};

@@ -1,4 +1,5 @@
-//! Sends replies, with their record batches going from the page cache straight to the socket.
+//! Sends replies, with their record batches going from the page cache straight to the socket. Under TLS they
+//! pass through memory, a piece at a time.
 
 use std::io;
 use std::sync::Arc;
@@ -37,7 +38,7 @@ pub enum Outlet {
 impl Outlet {
     /// Fails if a log was truncated meanwhile: the connection must then close, rather than carry other batches.
     pub async fn send(&mut self, frame: Frame, workers: &Workers) -> io::Result<()> {
-        let Encoded { bytes, holes } = frame.encoded;
+        let Encoded { bytes, holes, .. } = frame.encoded;
         if holes.is_empty() {
             return self.write(&bytes).await;
         }
@@ -53,25 +54,36 @@ impl Outlet {
                     }
                     _ => None,
                 };
-                if direct.is_some() || gathered.len() >= GATHER_BYTES {
+                if let Some((socket, file)) = direct {
                     self.write(&gathered).await?;
                     gathered.clear();
+                    send_range(socket, file, range, (!hot).then_some(workers)).await?;
+                    continue;
                 }
-                match direct {
-                    Some((socket, file)) => {
-                        send_range(socket, file, range, (!hot).then_some(workers)).await?
+                for piece in pieces(range) {
+                    if gathered.len() >= GATHER_BYTES {
+                        self.write(&gathered).await?;
+                        gathered.clear();
                     }
-                    None if *hot => range.read_into(&mut gathered)?,
-                    None => {
-                        let range = range.clone();
+                    if *hot {
+                        piece.read_into(&mut gathered)?;
+                    } else {
                         gathered =
-                            workers.aside(move || range.read_into(&mut gathered).map(|()| gathered)).await?;
+                            workers.aside(move || piece.read_into(&mut gathered).map(|()| gathered)).await?;
                     }
                 }
             }
         }
         gathered.extend_from_slice(&bytes[position..]);
         self.write(&gathered).await
+    }
+
+    /// TLS tells an orderly end from a cut.
+    pub async fn close(&mut self) -> io::Result<()> {
+        match self {
+            Self::Tcp(_) => Ok(()),
+            Self::Other(stream) => stream.shutdown().await,
+        }
     }
 
     async fn write(&mut self, mut bytes: &[u8]) -> io::Result<()> {
@@ -85,6 +97,15 @@ impl Outlet {
         }
         Ok(())
     }
+}
+
+fn pieces(range: &FileRange) -> impl Iterator<Item = FileRange> {
+    (0..range.len).step_by(GATHER_BYTES).map(|start| {
+        let mut piece = range.clone();
+        piece.position += start as u64;
+        piece.len = GATHER_BYTES.min(range.len - start);
+        piece
+    })
 }
 
 /// `sendfile` waits for the disk even on a non-blocking socket, so a cold range is sent from `workers`.

@@ -1,5 +1,6 @@
 //! The partitions that this node stores.
 
+mod changes;
 mod leading;
 mod opening;
 mod reconcile;

@@ -47,7 +47,8 @@ pub fn open(node: &Node, topic: &Topic, role: Role, lane: usize, is_old: bool) -
     let dir = dir.ok_or_else(|| offline(&failure.cloned().unwrap_or_default()))?;
     let log = open_in(dir)?;
     let recovery = log.recovery();
-    let replica = Replica::new(log, dir.clone(), topic, role, lane);
+    let replica = Replica::new(log, dir.clone(), topic, role, lane, node.traffic.of_topic(topic.name()));
+    crate::mirror::alignment::discard_unused(node, &replica);
     if recovery.truncated_bytes > 0 {
         warn!("{replica}: cut {} bytes of a torn write from the end of the log", recovery.truncated_bytes);
     }

@@ -7,11 +7,12 @@ use std::time::Duration;
 use odraz_log::Log;
 use odraz_metadata::elections::{self, Rules};
 use odraz_metadata::{Draft, Image, PartitionId, Topic};
-use tracing::{error, info, warn};
+use tracing::{error, warn};
 
 use super::opening::{self, Opened};
-use super::{Replica, Role, TopicRules, View, remains};
+use super::{Replica, Role, TopicRules, View, changes, remains};
 use crate::cluster::membership::own_record;
+use crate::mirror::alignment::discard_unused;
 use crate::node::Node;
 
 const RETRY_INTERVAL: Duration = Duration::from_secs(2);
@@ -38,6 +39,7 @@ pub async fn reconcile(node: Arc<Node>) {
         if remains::clear(&node, &image).await {
             continue;
         }
+        changes::log_cluster(&node, &reconciler.view.image, &image);
         reconciler.update_present(&image, own_epoch.unwrap_or(0)).await;
         reconciler.view.image = image.clone();
         if reconciler.confess_incomplete().await {
@@ -123,7 +125,7 @@ impl Reconciler {
                 match view.replicas.get(&role.partition.id()) {
                     Some(replica) if *replica.role() == role => {}
                     Some(replica) => {
-                        log_state_change(replica, &replica.role(), &role);
+                        changes::log_partition(node, image, topic, Some(&replica.role()), &role);
                         changed.push((replica.lane, (replica.clone(), role)));
                     }
                     // A mirror topic can return with the same ID, so its new folder would look like the old one.
@@ -136,6 +138,9 @@ impl Reconciler {
                         let lane = usize::from(topic_id.0[15]) + role.partition.index as usize;
                         let is_new_here =
                             view.image.version > 0 && !view.offline.contains_key(&role.partition.id());
+                        if is_new_here {
+                            changes::log_partition(node, image, topic, None, &role);
+                        }
                         missing.push((
                             lane,
                             (
@@ -149,6 +154,13 @@ impl Reconciler {
                 }
             }
         }
+        let with_fresh_copy = |replica: &Arc<Replica>| {
+            let old = &replica.role().partition;
+            let has_it = old.owed_cut(node.id()).is_some_and(|owed| owed.has_fresh_copy);
+            (has_it || (old.leader == node.id() && old.alignment().is_some())).then(|| replica.clone())
+        };
+        let aligned: Vec<_> =
+            changed.iter().filter_map(|(_, (replica, _))| with_fresh_copy(replica)).collect();
         let assumed = node.workers.each_in_order(changed, |(replica, role)| replica.assume(role));
         let opener = node.clone();
         let opened = node.workers.each_in_order(
@@ -158,6 +170,11 @@ impl Reconciler {
             },
         );
         assumed.await;
+        if !aligned.is_empty() {
+            let node_there = node.clone();
+            // Nothing has to wait for the room that this frees.
+            drop(node.workers.aside(move || aligned.iter().for_each(|it| discard_unused(&node_there, it))));
+        }
         for (id, result) in opened.await {
             match result {
                 Ok(Opened { replica, is_incomplete }) => {
@@ -203,17 +220,9 @@ fn roles<'a>(node: &'a Node, image: &'a Image, topic: &'a Topic) -> impl Iterato
         move |partition| Role {
             partition: partition.clone(),
             rules: rules.clone(),
-            leads: partition.leader == node.id(),
+            leads: partition.leader == node.id() && partition.owed_cut(node.id()).is_none(),
+            owes_cut: partition.owed_cut(node.id()).is_some(),
             min_isr: elections.min_isr(partition),
         },
     )
-}
-
-fn log_state_change(replica: &Replica, old: &Role, new: &Role) {
-    let Some(progress) = new.partition.progress.as_ref().filter(|_| new.leads) else { return };
-    match &progress.error {
-        _ if old.partition.mirror_state() == Some(progress.state) => {}
-        Some(cause) => error!("{replica} is {}: {cause}", progress.state.name()),
-        None => info!("{replica} is {}", progress.state.name()),
-    }
 }

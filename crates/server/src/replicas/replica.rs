@@ -6,16 +6,20 @@ use std::sync::{Arc, OnceLock};
 
 use odraz_log::{Log, LogConfig, LogError, LogReader};
 use odraz_metadata::progress::{Event, Report};
+use odraz_metadata::topics::is_internal;
 use odraz_metadata::{Image, MirrorState, PartitionId, PartitionRecord, Topic};
 use odraz_replica::config_sync::follows_source_retention;
 use odraz_replica::{Clearances, CopyStatus, DelayedStarts, Followers, Postponed};
 use odraz_settings::{Properties, TopicSettings};
 use odraz_wire::ApiError;
+use odraz_wire::synchrony::MirrorId;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
 use super::signal::Signal;
 use crate::data_dirs::LogDir;
+use crate::metrics::TopicTraffic;
+use crate::synchrony::{Copies, Heard};
 
 /// What holds for all partitions of a topic.
 #[derive(Debug, PartialEq)]
@@ -25,6 +29,8 @@ pub struct TopicRules {
     pub mirror: Option<String>,
     /// How long after the source the log start moves. `None` if it does not follow the source's.
     pub follow_start_delay_ms: Option<i64>,
+    /// What a producer is told while a switchover keeps new records out. Transactions can still end.
+    pub fence: Option<String>,
 }
 
 impl TopicRules {
@@ -32,12 +38,17 @@ impl TopicRules {
         let mirror = topic.record.link.as_ref().map(|link| link.mirror.clone());
         let mirror_settings =
             mirror.as_ref().and_then(|name| image.mirrors.get(name)?.settings.as_ref().ok());
+        let mut settings = TopicSettings::resolve(&topic.record.configs.0, broker);
+        if is_internal(topic.name()) {
+            settings.min_insync_mirrors = 0;
+        }
         Self {
-            settings: TopicSettings::resolve(&topic.record.configs.0, broker),
+            settings,
             follow_start_delay_ms: mirror_settings
                 .filter(|settings| follows_source_retention(settings))
                 .map(|settings| settings.deletion_delay.as_millis() as i64),
             mirror,
+            fence: topic.record.fence.refusal(topic.name()),
         }
     }
 
@@ -54,7 +65,9 @@ impl TopicRules {
 pub struct Role {
     pub partition: Arc<PartitionRecord>,
     pub rules: Arc<TopicRules>,
+    /// False, whatever the metadata says, while it owes a cut.
     pub leads: bool,
+    pub owes_cut: bool,
     pub min_isr: usize,
 }
 
@@ -66,6 +79,28 @@ impl Role {
 
     pub fn is_under_min_isr(&self) -> bool {
         self.partition.isr.len() < self.min_isr
+    }
+
+    /// The mirrors that the high watermark waits for.
+    pub fn insync_mirrors(&self) -> &[MirrorId] {
+        if self.partition.is_read_only() { &[] } else { &self.partition.insync_mirrors.members }
+    }
+
+    /// It holds until the cut of a failback, as what was held back so far is about to be taken away.
+    pub fn min_mirrors(&self) -> usize {
+        if self.partition.is_read_only() && !self.partition.alignment().is_some_and(|it| it.was_writable) {
+            0
+        } else {
+            self.rules.settings.min_insync_mirrors.max(0) as usize
+        }
+    }
+
+    pub fn is_under_min_mirrors(&self) -> bool {
+        self.insync_mirrors().len() < self.min_mirrors()
+    }
+
+    pub fn waits_for_mirrors(&self) -> bool {
+        self.min_mirrors() > 0 || !self.insync_mirrors().is_empty()
     }
 
     pub fn takes_writes(&self) -> bool {
@@ -100,10 +135,23 @@ pub struct Counters {
     pub failed_writes: AtomicU64,
 }
 
-/// The role, and for a leader what it knows of its followers in this epoch.
 pub(super) struct Duty {
     pub role: Arc<Role>,
-    pub followers: Option<Followers>,
+    pub term: Option<Term>,
+}
+
+/// What a leader knows of its followers and mirrors in this epoch.
+pub(super) struct Term {
+    pub followers: Followers,
+    pub copies: Copies,
+    /// What the in-sync replicas have come to hold. The high watermark follows it as far as the mirrors allow.
+    pub replicated: i64,
+}
+
+impl Term {
+    fn new(log_end: i64) -> Self {
+        Self { followers: Followers::new(log_end), copies: Copies::default(), replicated: 0 }
+    }
 }
 
 pub struct Replica {
@@ -116,12 +164,15 @@ pub struct Replica {
     pub reader: LogReader,
     pub signal: Signal,
     pub copy_status: Mutex<CopyStatus>,
+    /// What the source last said of this copy, if its mirror is synchronous.
+    pub heard: Mutex<Option<Heard>>,
     pub delayed_starts: Mutex<DelayedStarts>,
     pub postponed: Mutex<Postponed>,
     pub clearances: Mutex<Clearances>,
     /// Held by whoever syncs on behalf of all who wait for a sync.
     pub sync_turn: tokio::sync::Mutex<()>,
     pub counters: Counters,
+    pub traffic: Arc<TopicTraffic>,
     /// Held during I/O, so only worker threads take it. `None` once the log is closed.
     log: Mutex<Option<Log>>,
     /// The role changes only while `log` is held, so a write is judged by the role that it lands under.
@@ -132,7 +183,14 @@ pub struct Replica {
 }
 
 impl Replica {
-    pub fn new(log: Log, dir: Arc<LogDir>, topic: &Topic, role: Role, lane: usize) -> Self {
+    pub fn new(
+        log: Log,
+        dir: Arc<LogDir>,
+        topic: &Topic,
+        role: Role,
+        lane: usize,
+        traffic: Arc<TopicTraffic>,
+    ) -> Self {
         dir.replica_count.fetch_add(1, Ordering::Relaxed);
         let replica = Self {
             dir,
@@ -143,13 +201,15 @@ impl Replica {
             reader: log.reader(),
             signal: Signal::default(),
             copy_status: Mutex::default(),
+            heard: Mutex::default(),
             delayed_starts: Mutex::default(),
             postponed: Mutex::default(),
             clearances: Mutex::default(),
             sync_turn: tokio::sync::Mutex::default(),
             counters: Counters::default(),
+            traffic,
             log: Mutex::new(Some(log)),
-            duty: Mutex::new(Duty { role: Arc::new(role.clone()), followers: None }),
+            duty: Mutex::new(Duty { role: Arc::new(role.clone()), term: None }),
             disk_failure: OnceLock::new(),
             needs_flush: AtomicBool::new(false),
         };
@@ -178,9 +238,9 @@ impl Replica {
         }
         let mut duty = self.duty.lock();
         let same_term =
-            duty.followers.take().filter(|_| duty.role.partition.leader_epoch == role.partition.leader_epoch);
-        let followers = role.leads.then(|| same_term.unwrap_or_else(|| Followers::new(log.offsets().end)));
-        *duty = Duty { role: Arc::new(role), followers };
+            duty.term.take().filter(|_| duty.role.partition.leader_epoch == role.partition.leader_epoch);
+        let term = role.leads.then(|| same_term.unwrap_or_else(|| Term::new(log.offsets().end)));
+        *duty = Duty { role: Arc::new(role), term };
         drop(duty);
         self.commit();
         self.signal.raise();
@@ -200,7 +260,7 @@ impl Replica {
         }
         // A failover can cut a leader's log. What its followers had fetched then counts for nothing.
         if log.offsets().end < before.end && role.leads {
-            self.duty.lock().followers = Some(Followers::new(log.offsets().end));
+            self.duty.lock().term = Some(Term::new(log.offsets().end));
         }
         if log.offsets() != before {
             self.commit();
@@ -276,7 +336,7 @@ impl Replica {
         let log = self.log.lock().take();
         self.dir.replica_count.fetch_sub(usize::from(log.is_some()), Ordering::Relaxed);
         let mut duty = self.duty.lock();
-        *duty = Duty { role: Arc::new(Role { leads: false, ..Role::clone(&duty.role) }), followers: None };
+        *duty = Duty { role: Arc::new(Role { leads: false, ..Role::clone(&duty.role) }), term: None };
         drop(duty);
         self.signal.raise();
         log

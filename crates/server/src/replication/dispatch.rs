@@ -21,7 +21,7 @@ pub async fn follow_leaders(node: Arc<Node>) {
                 topic_id: replica.id.topic_id,
                 index: replica.id.index,
             };
-            (!role.leads && leader != NO_LEADER).then(|| {
+            (!role.leads && !role.owes_cut && leader != NO_LEADER).then(|| {
                 (
                     leader,
                     Assignment {

@@ -16,6 +16,7 @@ use tokio::sync::Notify;
 use tokio::time::{Instant, timeout_at};
 use tracing::debug;
 
+use crate::access::Access;
 use crate::node::Node;
 pub use queue::Delivery;
 pub use sessions::{CLOSING_EPOCH, OPENING_EPOCH, Session, Shares, run_upkeep};
@@ -28,6 +29,7 @@ pub type Deliveries = BTreeMap<PartitionId, Result<Delivery, ErrorCode>>;
 pub async fn acknowledge(
     node: &Arc<Node>,
     session: &Session,
+    access: &Access,
     acknowledgements: &Acknowledgements,
     may_renew: bool,
 ) -> Vec<(PartitionId, Result<(), ApiError>)> {
@@ -35,15 +37,15 @@ pub async fn acknowledge(
         if given.is_empty() {
             return Ok(());
         }
-        session.queue(node, id)?.acknowledge(node, session, given, may_renew).await
+        session.queue(node, access, id)?.acknowledge(node, session, given, may_renew).await
     };
     let results: Vec<_> = acknowledgements.iter().map(|(id, given)| apply(*id, given)).collect();
     acknowledgements.keys().copied().zip(join_all(results).await).collect()
 }
 
 /// Makes sure that these partitions' offsets were not reset while the group had no members.
-pub async fn confirm(node: &Arc<Node>, session: &Session, partitions: &[PartitionId]) {
-    let queues: Vec<_> = partitions.iter().filter_map(|id| session.queue(node, *id).ok()).collect();
+pub async fn confirm(node: &Arc<Node>, session: &Session, access: &Access, partitions: &[PartitionId]) {
+    let queues: Vec<_> = partitions.iter().filter_map(|id| session.queue(node, access, *id).ok()).collect();
     let confirmations: Vec<_> = queues.iter().map(|queue| queue.store(node, true)).collect();
     join_all(confirmations).await;
 }
@@ -52,6 +54,7 @@ pub async fn confirm(node: &Arc<Node>, session: &Session, partitions: &[Partitio
 pub async fn fetch(
     node: &Arc<Node>,
     session: &Session,
+    access: &Access,
     demand: &Demand,
     max_bytes: usize,
     deadline: Instant,
@@ -60,7 +63,7 @@ pub async fn fetch(
         let (mut found, mut queues) = (Deliveries::new(), Vec::new());
         let wake = Arc::new(Notify::new());
         for id in session.partitions() {
-            match session.queue(node, id) {
+            match session.queue(node, access, id) {
                 Ok(queue) => {
                     queue.signal.watch(&wake);
                     queue.replica.signal.watch(&wake);

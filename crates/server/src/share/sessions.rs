@@ -7,10 +7,12 @@ use std::time::Duration;
 
 use odraz_metadata::PartitionId;
 use odraz_settings::ShareSettings;
+use odraz_wire::acl::Operation;
 use odraz_wire::{ApiError, ErrorCode};
 use parking_lot::Mutex;
 
 use super::queue::Queue;
+use crate::access::Access;
 use crate::node::Node;
 use crate::replicas::TopicRef;
 
@@ -135,7 +137,13 @@ impl Session {
         partitions
     }
 
-    pub(super) fn queue(&self, node: &Node, id: PartitionId) -> Result<Arc<Queue>, ErrorCode> {
+    pub(super) fn queue(
+        &self,
+        node: &Node,
+        access: &Access,
+        id: PartitionId,
+    ) -> Result<Arc<Queue>, ErrorCode> {
+        access.require_topic(Operation::READ, TopicRef::Id(id.topic_id)).map_err(|error| error.code)?;
         let mut groups = node.shares.groups.lock();
         // Read under the lock, so that an older view never undoes what a newer one started.
         let view = node.view();

@@ -16,6 +16,8 @@ use tokio::sync::mpsc::UnboundedReceiver;
 use tracing::warn;
 
 use super::markers::write_markers;
+use super::{is_handed_over, waits_for_mirrors};
+use crate::groups::OFFSETS_TOPIC;
 use crate::node::Node;
 
 const MAX_BACKOFF_MS: u64 = 500;
@@ -44,8 +46,50 @@ async fn finish(node: &Arc<Node>, epoch: LocalEpoch, ending: Ending) {
         .iter()
         .flat_map(|topic| topic.partitions.iter().map(|index| (topic.topic.clone(), *index)))
         .collect();
+    // Offsets are synced whatever the copy lacks. Ahead of the records, they would make a group skip its input.
+    let image = node.view().image.clone();
+    let are_offsets_last =
+        ending.commits && missing.iter().any(|(topic, index)| waits_for_mirrors(node, &image, topic, *index));
+    drop(image);
+    let offsets = missing.extract_if(.., |(topic, _)| are_offsets_last && topic == OFFSETS_TOPIC).collect();
+    let is_in_doubt = write_all(node, epoch, &ending, missing).await && ending.commits;
+    write_all(node, epoch, &ending, offsets).await;
+    let spare_id = if is_in_doubt { Some(spare_producer_id(node).await) } else { None };
+    let id = ending.transactional_id.clone();
+    let complete = node.transactions.ask(node, &id, move |shard, turn| {
+        shard.complete(&ending, turn);
+        // A new epoch keeps a repeat of the commit from being confirmed.
+        if let Some(spare_id) = spare_id {
+            let id = &ending.transactional_id;
+            let _ = shard.describe(id).and_then(|known| {
+                shard.init_producer(id, known.transaction_timeout_ms, None, spare_id, turn)
+            });
+        }
+        Ok::<(), ErrorCode>(())
+    });
+    // If this is not stored, the next shard writes the markers again.
+    let _ = complete.await;
+}
+
+async fn spare_producer_id(node: &Arc<Node>) -> i64 {
+    loop {
+        match node.producer_ids.next(node).await {
+            Ok(id) => return id,
+            Err(_) => tokio::time::sleep(Duration::from_millis(MAX_BACKOFF_MS)).await,
+        }
+    }
+}
+
+/// Says whether a partition that [`is_handed_over`] was left without its marker.
+async fn write_all(
+    node: &Arc<Node>,
+    epoch: LocalEpoch,
+    ending: &Ending,
+    mut missing: BTreeSet<(String, i32)>,
+) -> bool {
+    let mut is_in_doubt = false;
     for failures in 1.. {
-        drop_read_only(node, &mut missing).await;
+        is_in_doubt |= drop_read_only(node, &mut missing).await;
         let image = node.view().image.clone();
         let mut by_leader = BTreeMap::<i32, Vec<(String, i32)>>::new();
         for (topic, index) in std::mem::take(&mut missing) {
@@ -55,7 +99,7 @@ async fn finish(node: &Arc<Node>, epoch: LocalEpoch, ending: Ending) {
             }
         }
         let attempts = by_leader.into_iter().map(|(leader, partitions)| {
-            send(node, &image, leader, marker(&ending, epoch, &partitions), partitions)
+            send(node, &image, leader, marker(ending, epoch, &partitions), partitions)
         });
         missing.extend(join_all(attempts).await.into_iter().flatten());
         let Some((topic, index)) = missing.first() else { break };
@@ -68,29 +112,26 @@ async fn finish(node: &Arc<Node>, epoch: LocalEpoch, ending: Ending) {
         tokio::time::sleep(Duration::from_millis(backoff_ms(failures, MAX_BACKOFF_MS, node.env.random())))
             .await;
     }
-    let id = ending.transactional_id.clone();
-    let complete = node.transactions.ask(node, &id, move |shard, turn| {
-        shard.complete(&ending, turn);
-        Ok::<(), ErrorCode>(())
-    });
-    // If this is not stored, the next shard writes the markers again.
-    let _ = complete.await;
+    is_in_doubt
 }
 
-/// A partition that is still mirrored never took the transaction's records. That must be true of the latest metadata.
-async fn drop_read_only(node: &Node, partitions: &mut BTreeSet<(String, i32)>) {
+/// In a mirrored partition, the source decides how transactions end. That must be true of the latest metadata, and
+/// the start must be past taking back. Says whether a dropped one [`is_handed_over`].
+async fn drop_read_only(node: &Node, partitions: &mut BTreeSet<(String, i32)>) -> bool {
     let is_read_only = |image: &Image, (topic, index): &(String, i32)| {
-        image
-            .topic(topic)
-            .and_then(|topic| topic.partition(*index))
-            .is_some_and(|partition| partition.is_read_only())
+        image.topic(topic).and_then(|topic| topic.partition(*index)).is_some_and(|partition| {
+            partition.is_read_only() && !partition.alignment().is_some_and(|it| it.was_writable)
+        })
     };
     let view = node.view();
     if partitions.iter().any(|partition| is_read_only(&view.image, partition))
         && let Ok(latest) = node.update(|draft| Ok(draft.image().clone())).await
     {
-        partitions.retain(|partition| !is_read_only(&latest, partition));
+        let dropped: Vec<_> =
+            partitions.extract_if(.., |partition| is_read_only(&latest, partition)).collect();
+        return dropped.iter().any(|(topic, index)| is_handed_over(node, &latest, topic, *index));
     }
+    false
 }
 
 fn marker(ending: &Ending, epoch: LocalEpoch, partitions: &[(String, i32)]) -> WriteTxnMarkersRequest {

@@ -74,7 +74,7 @@ async fn write_marker(node: &Arc<Node>, topic: &str, index: i32, marker: Marker)
         return Err(ErrorCode::POLICY_VIOLATION);
     }
     // A marker that cannot be committed would be appended again at each retry.
-    if role.is_under_min_isr() {
+    if role.is_under_min_isr() || role.is_under_min_mirrors() {
         return Err(ErrorCode::NOT_ENOUGH_REPLICAS);
     }
     let (written, now_ms) = (replica.clone(), node.env.wall_ms());
@@ -84,8 +84,19 @@ async fn write_marker(node: &Arc<Node>, topic: &str, index: i32, marker: Marker)
         })
     });
     let (verdict, epoch, end_offset) = appended.await.map_err(|error| replica.refusal(error).code)?;
+    // With nothing to replicate, a leader that was replaced would not find out that it was.
+    if verdict == Ok(Handling::LeftOut) && !node.catch_up().await {
+        return Err(ErrorCode::NOT_LEADER_OR_FOLLOWER);
+    }
     // Also after a refusal: the coordinator relies on whatever ended the transaction before.
-    committed(node, &replica, epoch, end_offset, COMMIT_TIMEOUT).await.and(verdict)
+    committed(node, &replica, epoch, end_offset, COMMIT_TIMEOUT).await.and(verdict.map(drop))
+}
+
+#[derive(PartialEq)]
+enum Handling {
+    Appended,
+    /// It would have ended nothing.
+    LeftOut,
 }
 
 fn append(
@@ -94,25 +105,39 @@ fn append(
     role: &Role,
     marker: Marker,
     now_ms: i64,
-) -> Result<Result<(), ErrorCode>, WriteError> {
+) -> Result<Result<Handling, ErrorCode>, WriteError> {
     if !role.takes_writes() {
         return Err(WriteError::Fenced);
     }
+    let (mut is_open, mut is_repeat) = (false, false);
     if let Some(known) = log.producer(marker.producer_id) {
-        let is_open = known.transaction_first_offset.is_some();
+        is_open = known.transaction_first_offset.is_some();
         if marker.producer_epoch < known.epoch || (is_open && !marker.may_end(known.epoch)) {
             return Ok(Err(ErrorCode::INVALID_PRODUCER_EPOCH));
         }
         if marker.coordinator_epoch < known.coordinator_epoch {
             return Ok(Err(ErrorCode::TRANSACTION_COORDINATOR_FENCED));
         }
+        is_repeat = !is_open
+            && (known.epoch, known.coordinator_epoch) == (marker.producer_epoch, marker.coordinator_epoch);
     }
-    replica.clearances.lock().void(marker.producer_id);
+    let mut clearances = replica.clearances.lock();
+    if clearances.is_replaced(marker.producer_id, marker.coordinator_epoch) {
+        return Ok(Err(ErrorCode::TRANSACTION_COORDINATOR_FENCED));
+    }
+    // A slow mirror can make the coordinator ask many times. Behind a fence the log must stand still: the reversal
+    // would cut the marker, and any other copy that had it would diverge.
+    if (is_repeat && role.waits_for_mirrors()) || (!is_open && role.rules.fence.is_some()) {
+        clearances.note_marker(marker.producer_id, marker.coordinator_epoch);
+        return Ok(Ok(Handling::LeftOut));
+    }
+    clearances.void(marker.producer_id);
+    drop(clearances);
     let control = Control {
         kind: if marker.commits { ControlType::Commit } else { ControlType::Abort },
         coordinator_epoch: marker.coordinator_epoch,
     };
     let mut batch = transaction_marker(0, -1, now_ms, marker.producer_id, marker.producer_epoch, control)
         .map_err(odraz_log::LogError::from)?;
-    append_as_leader(log, role, &mut batch, now_ms).map(|_| Ok(()))
+    append_as_leader(log, role, &mut batch, now_ms).map(|_| Ok(Handling::Appended))
 }

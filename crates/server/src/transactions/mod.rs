@@ -8,8 +8,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use odraz_coordinator::{TransactionShard, Turn};
-use odraz_metadata::LocalEpoch;
-use odraz_settings::TransactionSettings;
+use odraz_metadata::{Image, LocalEpoch, Topic};
+use odraz_settings::{TopicSettings, TransactionSettings};
 use odraz_wire::ErrorCode;
 use tokio::time::timeout;
 
@@ -88,6 +88,40 @@ pub async fn ask<T: Send + 'static>(
         }
         first => first,
     }
+}
+
+fn requires_mirrors(node: &Node, topic: &Topic) -> bool {
+    let configs = &topic.record.configs.0;
+    configs.contains_key("min.insync.mirrors")
+        && TopicSettings::resolve(configs, &node.settings.raw).min_insync_mirrors > 0
+}
+
+fn waits_for_mirrors(node: &Node, image: &Image, topic: &str, index: i32) -> bool {
+    image.topic(topic).is_some_and(|topic| {
+        topic.partition(index).is_some_and(|partition| !partition.insync_mirrors.members.is_empty())
+            || requires_mirrors(node, topic)
+    })
+}
+
+/// Whether a partition that required a mirror has become one. Its source may then have aborted what commits here.
+pub fn is_handed_over(node: &Node, image: &Image, topic: &str, index: i32) -> bool {
+    image.topic(topic).is_some_and(|topic| {
+        topic.partition(index).is_some_and(|partition| partition.is_read_only())
+            && requires_mirrors(node, topic)
+    })
+}
+
+/// Whether the commit that is ending must not be confirmed before its markers are written. A failover aborts a
+/// transaction whose marker the mirror lacks. Doubt counts as yes.
+pub async fn awaits_mirrors(node: &Arc<Node>, id: &str) -> bool {
+    let Ok(ending) = ask(node, id, |shard, id, _| shard.describe(id)).await else { return true };
+    let is_awaited = || {
+        let image = &node.view().image;
+        (ending.topics.iter()).any(|part| {
+            part.partitions.iter().any(|index| waits_for_mirrors(node, image, &part.topic, *index))
+        })
+    };
+    is_awaited() || !node.catch_up().await || is_awaited()
 }
 
 /// Says whether the markers of the transaction that is ending, if one is, were written in time.

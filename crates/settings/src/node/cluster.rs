@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::listeners::Listeners;
+use super::listeners::{Listener, Listeners};
 use crate::error::quoted;
 use crate::key::list_items;
 use crate::values::Values;
@@ -119,7 +119,7 @@ fn check_own_place(
         (_, true) if !is_listed => (VOTERS, format!("it lacks this node ({node_id}); add it, correct node.id, or set process.roles=broker")),
         (_, true) if listeners.controllers.is_empty() => (
             "controller.listener.names",
-            "a voter needs a listener of its own, as in listeners=PLAINTEXT://:9092,CONTROLLER://:9093 with controller.listener.names=CONTROLLER".to_owned(),
+            "a voter needs a listener of its own, and this key names none of listeners; write them as in listeners=PLAINTEXT://:9092,CONTROLLER://:9093 with controller.listener.names=CONTROLLER".to_owned(),
         ),
         _ => return Ok(()),
     };
@@ -153,16 +153,24 @@ fn check_bootstrap_servers(
 
 fn inter_broker_listener(values: &Values, listeners: &Listeners) -> Result<Option<String>, SettingsError> {
     const KEY: &str = "inter.broker.listener.name";
+    const PROTOCOL: &str = "security.inter.broker.protocol";
     let named =
         |name: &str| listeners.clients.iter().find(|listener| listener.name.eq_ignore_ascii_case(name));
     let listener = match values.text(KEY) {
-        "" => named(values.text("security.inter.broker.protocol")).or(listeners.clients.first()),
+        "" => named(values.text(PROTOCOL)).or(listeners.clients.first()),
         _ if listeners.clients.is_empty() => None,
         name => Some(named(name).ok_or_else(|| {
             SettingsError::invalid(KEY, "name one of listeners that is not a controller's")
         })?),
     };
-    Ok(listener.map(|listener| listener.name.clone()))
+    let Some(Listener { name, .. }) = listener else { return Ok(None) };
+    let protocol = listeners.protocols.of(name)?;
+    if values.is_set(PROTOCOL) && protocol != values.get(PROTOCOL)? {
+        let problem =
+            format!("brokers would talk on {name}, which uses {}; set {KEY} instead", protocol.name());
+        return Err(SettingsError::invalid(PROTOCOL, problem));
+    }
+    Ok(Some(name.clone()))
 }
 
 fn reads_from_followers(values: &Values) -> Result<bool, SettingsError> {

@@ -15,11 +15,11 @@ static OWN_KEYS: &[KeyDef] = &[
     key("process.roles", List, "broker,controller", SomeOf(&["broker", "controller"]), "A `broker` stores partitions, and a `controller` votes on metadata."),
     key("listeners", List, "PLAINTEXT://127.0.0.1:9092", Any, "Where to listen, as `NAME://HOST:PORT`. An empty host is every interface, port 0 a free port."),
     optional("advertised.listeners", List, Any, "The addresses that clients are told. By default the bound address, or the host name for every interface."),
-    optional("listener.security.protocol.map", Text, Any, "`NAME:PROTOCOL` for each listener. One in use must be PLAINTEXT."),
+    optional("listener.security.protocol.map", Text, Any, "`NAME:PROTOCOL` for each listener. The protocols are PLAINTEXT, SSL, SASL_PLAINTEXT and SASL_SSL, and a listener that is named like one needs no entry."),
     optional("controller.listener.names", List, Any, "The listeners for the quorum. Only a listed voter opens them."),
     optional("controller.quorum.voters", List, Any, "The voters, as `ID@HOST:PORT` of their controller listeners. Without it, the node is a cluster of one."),
     optional("controller.quorum.bootstrap.servers", List, Any, "Accepted only if it names this node alone. Clusters use `controller.quorum.voters`."),
-    key("http.listen", Text, "127.0.0.1:8092", Any, "The address for health checks and metrics, or `off`."),
+    key("http.listen", Text, "127.0.0.1:8092", Any, "The address for the status page, probes and metrics, or `off`."),
     optional("log.dirs", List, Any, "The data folders, one for each disk."),
     optional("metadata.log.dir", Text, Any, "The folder of the metadata log, without which the node stops. By default the first data folder."),
     optional("inter.broker.listener.name", Text, Any, "The listener on which brokers reach each other. By default the one named like `security.inter.broker.protocol`, or else the first."),
@@ -47,6 +47,7 @@ static OWN_KEYS: &[KeyDef] = &[
     key("max.incremental.fetch.session.cache.slots", Int, "1000", AtLeast(0), "The most incremental fetch sessions at once."),
     optional("num.io.threads", Int, Between(1, 1024), "Threads for disk work. By default one per core, up to 4."),
     key("mirror.num.replica.fetchers", Int, "1", Between(1, 1024), "Connections that each mirror fetches over, per source broker."),
+    key("mirror.replication.throttled.rate", Long, "9223372036854775807", AtLeast(1), "The most bytes per second that this node copies for all its mirrors. `kafka-configs.sh` changes it while the node runs."),
     key("single.replica.sync", Text, "all", crate::Validator::OneOf(&["all", "internal", "none"]), "Which topics sync the disk before they answer `acks=all` when a partition has one replica. Kafka behaves as `none`."),
     key("log.retention.check.interval.ms", Long, "5000", AtLeast(1), "How often to look for segments that retention deletes."),
     key("log.cleaner.backoff.ms", Long, "15000", AtLeast(0), "How long compaction rests when no log needs it."),
@@ -73,6 +74,9 @@ pub static NODE_KEYS: LazyLock<Vec<KeyDef>> = LazyLock::new(|| {
     });
     OWN_KEYS
         .iter()
+        .chain(super::security::LISTENER_KEYS)
+        .chain(super::security::NODE_WIDE_KEYS)
+        .chain(super::access::ACCESS_KEYS)
         .chain(super::groups::GROUP_KEYS)
         .chain(super::share::SHARE_KEYS)
         .chain(super::transactions::TRANSACTION_KEYS)

@@ -3,13 +3,14 @@
 use crate::error::quoted;
 use crate::key::list_items;
 use crate::names::is_name_char;
+use crate::security::SecurityProtocol;
 use crate::values::Values;
 use crate::{Address, SettingsError};
 
 const ADVERTISED: &str = "advertised.listeners";
 const PROTOCOL_MAP: &str = "listener.security.protocol.map";
 
-/// A plaintext listener.
+/// Where a listener is. What it asks of clients is in [`super::NodeSecurity`].
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Listener {
     /// In upper case.
@@ -23,6 +24,7 @@ pub struct Listener {
 pub(super) struct Listeners {
     pub clients: Vec<Listener>,
     pub controllers: Vec<Listener>,
+    pub protocols: Protocols,
 }
 
 pub(super) fn is_controller(name: &str, controller_names: &str) -> bool {
@@ -34,7 +36,6 @@ pub(super) fn parse(values: &Values) -> Result<Listeners, SettingsError> {
     let mut all: Vec<Listener> = Vec::new();
     for (name, text) in named_addresses(values, "listeners")? {
         let bind = Address::parse_bind(text).map_err(|error| SettingsError::invalid("listeners", error))?;
-        require_plaintext(&name, values.text(PROTOCOL_MAP), is_controller(&name, controller_names))?;
         if bind.port != 0 && all.iter().any(|other| other.bind == bind) {
             return Err(SettingsError::invalid(
                 "listeners",
@@ -54,9 +55,11 @@ pub(super) fn parse(values: &Values) -> Result<Listeners, SettingsError> {
             }
         }
     }
+    let protocols = Protocols::new(values, &all);
+    all.iter().try_for_each(|listener| protocols.of(&listener.name).map(drop))?;
     let (controllers, clients): (Vec<_>, Vec<_>) =
         all.into_iter().partition(|listener| is_controller(&listener.name, controller_names));
-    Ok(Listeners { clients, controllers })
+    Ok(Listeners { clients, controllers, protocols })
 }
 
 fn named_addresses<'a>(values: &Values<'a>, key: &str) -> Result<Vec<(String, &'a str)>, SettingsError> {
@@ -96,28 +99,71 @@ fn advertised_address(text: &str, bind: &Address) -> Result<Option<Address>, Set
     }
 }
 
-fn require_plaintext(name: &str, protocol_map: &str, is_controller: bool) -> Result<(), SettingsError> {
-    let is_secure = |protocol: &str| matches!(protocol, "SSL" | "SASL_SSL" | "SASL_PLAINTEXT");
-    let protocol_map = protocol_map.to_ascii_uppercase();
-    let mut mapped = list_items(&protocol_map)
-        .filter_map(|item| item.split_once(':'))
-        .filter_map(|(listener, protocol)| (listener.trim() == name).then_some(protocol.trim()));
-    // As in Kafka, a controller listener needs no entry while there is no map.
-    let unmapped =
-        if is_controller && protocol_map.is_empty() && !is_secure(name) { "PLAINTEXT" } else { name };
-    match mapped.clone().find(|protocol| is_secure(protocol)).or(mapped.next()).unwrap_or(unmapped) {
-        "PLAINTEXT" => Ok(()),
-        protocol if is_secure(protocol) => Err(SettingsError::unsupported(
-            "listeners",
-            format!(
-                "{name} uses {protocol}, but TLS and SASL are not supported yet; use PLAINTEXT on a trusted network"
+/// Which protocol each listener's name stands for.
+pub(super) struct Protocols {
+    /// In upper case, as are the names below. The protocols stay text, so that an unused entry is no error.
+    mapped: Vec<(String, String)>,
+    own: Vec<String>,
+    controllers: Vec<String>,
+}
+
+impl Protocols {
+    fn new(values: &Values, own: &[Listener]) -> Self {
+        let upper = |text: &str| text.trim().to_ascii_uppercase();
+        let pairs = list_items(values.text(PROTOCOL_MAP)).filter_map(|item| item.split_once(':'));
+        Self {
+            mapped: pairs.map(|(name, protocol)| (upper(name), upper(protocol))).collect(),
+            own: own.iter().map(|listener| listener.name.clone()).collect(),
+            controllers: list_items(values.text("controller.listener.names")).map(upper).collect(),
+        }
+    }
+
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        let given = self.mapped.iter().map(|(name, _)| name).chain(&self.own).chain(&self.controllers);
+        given.map(String::as_str).chain(SecurityProtocol::NAMES.iter().copied())
+    }
+
+    pub fn of(&self, name: &str) -> Result<SecurityProtocol, SettingsError> {
+        // As in Kafka, a controller listener needs no entry while there is no map and nothing is secured.
+        let is_implied = self.mapped.is_empty() && self.controllers.iter().any(|other| other == name);
+        self.stated_or_plaintext(name, is_implied)
+    }
+
+    /// For a listener that only other nodes may have.
+    pub fn of_others(&self, name: &str) -> Result<SecurityProtocol, SettingsError> {
+        self.stated_or_plaintext(name, true)
+    }
+
+    pub fn is_any_own_secured(&self) -> bool {
+        self.own
+            .iter()
+            .flat_map(|name| self.stated(name))
+            .any(|protocol| protocol.contains("SSL") || protocol.contains("SASL"))
+    }
+
+    fn stated_or_plaintext(&self, name: &str, is_implied: bool) -> Result<SecurityProtocol, SettingsError> {
+        let problem = match self.stated(name)[..] {
+            [] if is_implied && !self.is_any_own_secured() => return Ok(SecurityProtocol::Plaintext),
+            [] => format!(
+                "{name} has no known protocol; write {name}:PLAINTEXT, or SSL, SASL_PLAINTEXT or SASL_SSL, and put \
+                 a controller's listener in controller.listener.names"
             ),
-        )),
-        _ => Err(SettingsError::invalid(
-            PROTOCOL_MAP,
-            format!(
-                "{name} has no known protocol; write {name}:PLAINTEXT, and put a controller's listener in controller.listener.names"
-            ),
-        )),
+            [protocol] => {
+                return protocol.parse().map_err(|error| SettingsError::invalid(PROTOCOL_MAP, error));
+            }
+            _ => format!("it gives {name} two protocols; keep one"),
+        };
+        Err(SettingsError::invalid(PROTOCOL_MAP, problem))
+    }
+
+    /// By the map, or else by a name that is a protocol's.
+    fn stated(&self, name: &str) -> Vec<&str> {
+        let entries = self.mapped.iter().filter(|(other, _)| other == name);
+        let mut stated: Vec<&str> = entries.map(|(_, protocol)| protocol.as_str()).collect();
+        stated.dedup();
+        if stated.is_empty() {
+            stated.extend(SecurityProtocol::NAMES.iter().filter(|protocol| **protocol == name));
+        }
+        stated
     }
 }

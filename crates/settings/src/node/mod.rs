@@ -1,26 +1,34 @@
 //! The settings of a node, from a Kafka `server.properties` and the command line.
 
+mod access;
 mod cleaner;
 mod cluster;
 mod groups;
 mod keys;
 mod listeners;
 mod refusals;
+mod security;
 mod share;
 mod transactions;
 
 use std::path::PathBuf;
 use std::time::Duration;
 
+pub use access::AccessSettings;
 pub use cleaner::CleanerSettings;
 pub use cluster::{ClusterSettings, parse_voter};
 pub use groups::GroupSettings;
 pub use keys::NODE_KEYS;
 pub(crate) use keys::kafka_broker_keys;
 pub use listeners::Listener;
+pub use security::{
+    KeyPlace, KeySource, ListenerSasl, ListenerSecurity, ListenerTls, NodeSecurity, Offer, PrincipalRules,
+    TokenRules,
+};
 pub use share::{ShareReset, ShareSettings};
 pub use transactions::TransactionSettings;
 
+use self::security::is_security_key;
 use crate::describe::node_synonyms;
 use crate::key::{find, list_items};
 use crate::spelling::{Unused, names, nearest};
@@ -34,7 +42,7 @@ const A_CENTURY: Duration = Duration::from_secs(100 * 365 * 86_400);
 /// The settings of a node.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct NodeSettings {
-    /// The given values of the keys in [`NODE_KEYS`]. Other keys may be secrets, and are not kept.
+    /// The given values of the keys in [`NODE_KEYS`], a secret's as empty. Other keys may be secrets, and are not kept.
     pub raw: Properties,
     /// Lines to show the user about keys that have no effect.
     pub notices: Vec<String>,
@@ -61,9 +69,13 @@ pub struct NodeSettings {
     pub max_fetch_sessions: usize,
     pub disk_threads: usize,
     pub mirror_fetchers: usize,
+    /// Bytes per second, unless the metadata has another rate.
+    pub mirror_throttled_rate: u64,
     pub groups: GroupSettings,
     pub transactions: TransactionSettings,
     pub cleaner: CleanerSettings,
+    pub access: AccessSettings,
+    pub security: NodeSecurity,
     pub single_replica_sync: SingleReplicaSync,
 }
 
@@ -78,29 +90,38 @@ pub enum SingleReplicaSync {
 impl NodeSettings {
     pub fn parse(properties: &Properties) -> Result<Self, SettingsError> {
         refusals::refuse_security(properties)?;
-        let notices = unused_keys(properties)?.notices();
-        let values = Values::checked(&NODE_KEYS, properties)?;
+        let mut notices = unused_keys(properties)?.notices();
+        // Templates leave the security keys that they have no value for empty.
+        let mut filled = properties.clone();
+        filled.retain(|key, value| {
+            !value.trim().is_empty() || !(is_security_key(key) || key == "security.inter.broker.protocol")
+        });
+        let values = Values::checked(&NODE_KEYS, &filled)?;
+        let kept = |def: &KeyDef, value| if def.sensitive { String::new() } else { def.respelled(value) };
         let raw: Properties = NODE_KEYS
             .iter()
-            .filter_map(|def| Some((def.name.to_owned(), def.respelled(properties.get(def.name)?))))
+            .filter_map(|def| Some((def.name.to_owned(), kept(def, filled.get(def.name)?))))
             .collect();
         check_topic_defaults(&raw)?;
         let node_id = node_id(&values)?;
         let listeners = listeners::parse(&values)?;
         let cluster = ClusterSettings::parse(&values, node_id, &listeners)?;
+        let access = AccessSettings::parse(&values, cluster.voters.iter().any(|(id, _)| *id != node_id))?;
+        let is_voter = cluster.voters.iter().any(|(id, _)| *id == node_id);
+        let clients = if cluster.is_broker { listeners.clients.clone() } else { Vec::new() };
+        let controllers = if is_voter { listeners.controllers.clone() } else { Vec::new() };
+        let opened = [clients.as_slice(), &controllers].concat();
+        let security = NodeSecurity::parse(properties, &values, &listeners, &opened, &cluster, &mut notices)?;
         let idle_ms = u64::try_from(values.get::<i64>("connections.max.idle.ms")?);
         Ok(Self {
             raw,
             notices,
             node_id,
             rack: values.optional("broker.rack")?,
-            listeners: if cluster.is_broker { listeners.clients } else { Vec::new() },
-            controller_listeners: if cluster.voters.iter().any(|(id, _)| *id == node_id) {
-                listeners.controllers
-            } else {
-                Vec::new()
-            },
+            listeners: clients,
+            controller_listeners: controllers,
             cluster,
+            security,
             metadata_log_dir: folders(&values, "metadata.log.dir")?.into_iter().next(),
             http: http_address(values.text("http.listen"))?,
             log_dirs: log_dirs(&values)?,
@@ -119,8 +140,10 @@ impl NodeSettings {
                 "internal" => SingleReplicaSync::Internal,
                 _ => SingleReplicaSync::All,
             },
+            access,
             cleaner: CleanerSettings::parse(&values)?,
             mirror_fetchers: values.get("mirror.num.replica.fetchers")?,
+            mirror_throttled_rate: values.get(crate::throttle::THROTTLED_RATE)?,
             transactions: TransactionSettings::parse(&values)?,
             groups: GroupSettings::parse(&values)?,
         })
@@ -129,7 +152,7 @@ impl NodeSettings {
 
 fn unused_keys(properties: &Properties) -> Result<Unused<'_>, SettingsError> {
     let mut unused = Unused::default();
-    for key in properties.keys().filter(|key| find(&NODE_KEYS, key).is_none()) {
+    for key in properties.keys().filter(|key| find(&NODE_KEYS, key).is_none() && !is_security_key(key)) {
         let has_kafka_prefix =
             ["listener.name.", "config.providers."].iter().any(|start| key.starts_with(start));
         if has_kafka_prefix || kafka_broker_keys().any(|known| known == key) {

@@ -1,35 +1,37 @@
 //! Settings that a node cannot honour and must not ignore.
 
-use crate::spelling::{is_tls_or_sasl, normalised};
+use super::access::ACCESS_KEYS;
+use crate::key::find;
+use crate::spelling::normalised;
 use crate::{Properties, SettingsError};
 
-const ACCESS_CONTROL_KEYS: &[&str] = &[
-    "allow.everyone.if.no.acl.found",
-    "alter.config.policy.class.name",
-    "authorizer.class.name",
-    "create.topic.policy.class.name",
-    "delegation.token.master.key",
-    "delegation.token.secret.key",
-    "principal.builder.class",
-    "security.inter.broker.protocol",
-    "security.providers",
-    "super.users",
+const NO_JAVA: &str = "Java classes cannot be loaded; remove the setting to run without it";
+const NO_TOKENS: &str = "no delegation tokens are issued; remove the setting to run without them";
+const NODE_WIDE: &str = "it counts only for the whole node, without a prefix and with dots between its words";
+
+/// Each also behind a prefix.
+const REFUSED: &[(&str, &str)] = &[
+    ("allow.everyone.if.no.acl.found", NODE_WIDE),
+    ("alter.config.policy.class.name", NO_JAVA),
+    ("authorizer.class.name", NODE_WIDE),
+    ("create.topic.policy.class.name", NO_JAVA),
+    ("delegation.token.master.key", NO_TOKENS),
+    ("delegation.token.secret.key", NO_TOKENS),
+    ("principal.builder.class", NO_JAVA),
+    ("security.inter.broker.protocol", NODE_WIDE),
+    ("security.providers", NO_JAVA),
+    ("super.users", NODE_WIDE),
 ];
 
 pub(super) fn refuse_security(properties: &Properties) -> Result<(), SettingsError> {
     for (key, value) in properties {
-        let name = normalised(key);
-        let is_security =
-            is_tls_or_sasl(key) || ACCESS_CONTROL_KEYS.iter().any(|known| name.ends_with(known));
-        let is_off = match (name.as_str(), value.trim().to_ascii_lowercase().as_str()) {
-            (_, "") | ("security.inter.broker.protocol", "plaintext") => true,
-            (name, value) => (name, value) == ("allow.everyone.if.no.acl.found", "true"),
-        };
-        if is_security && !is_off {
-            return Err(SettingsError::unsupported(
-                key,
-                "TLS, SASL and access control are not supported yet; remove the setting to run without them",
-            ));
+        let (name, value) = (normalised(key), value.trim());
+        let is_honoured = find(ACCESS_KEYS, key).is_some()
+            || key == "security.inter.broker.protocol"
+            || (key.ends_with("principal.builder.class") && value.ends_with(".DefaultKafkaPrincipalBuilder"));
+        let refusal = REFUSED.iter().find(|(refused, _)| name.ends_with(refused));
+        if let Some((_, problem)) = refusal.filter(|_| !is_honoured && !value.is_empty()) {
+            return Err(SettingsError::unsupported(key, problem));
         }
     }
     Ok(())

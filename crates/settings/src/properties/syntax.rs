@@ -1,6 +1,7 @@
 //! The grammar of `java.util.Properties`.
 
-pub(super) struct Entry {
+/// It has no `Debug`, as the value may be a secret.
+pub struct Entry {
     /// Where the entry starts, counted from 1.
     pub line: usize,
     pub key: String,

@@ -1,4 +1,4 @@
-//! The topic keys of Kafka 4.4, and the one that mirroring adds.
+//! The topic keys of Kafka 4.4, and those that mirroring adds.
 
 use crate::KeyDef;
 use crate::Kind::{Boolean, Double, Int, List, Long, String as Text};
@@ -35,8 +35,11 @@ pub static TOPIC_KEYS: &[KeyDef] = &[
     key("message.timestamp.type", Text, "CreateTime", OneOf(&["CreateTime", "LogAppendTime"]), "Whether records carry the producer's time or the broker's.").inherits(&["log.message.timestamp.type"]),
     key("min.cleanable.dirty.ratio", Double, "0.5", Between(0, 1), "The uncompacted share of a log at which compaction starts.").inherits(&["log.cleaner.min.cleanable.ratio"]),
     key("min.compaction.lag.ms", Long, "0", AtLeast(0), "How long a record is safe from compaction.").inherits(&["log.cleaner.min.compaction.lag.ms"]),
+    key("min.insync.mirrors", Int, "0", Between(0, 16), "In-sync mirrors needed for `acks=all`, and for records to be shown. Never synced."),
     key("min.insync.replicas", Int, "1", AtLeast(1), "In-sync replicas needed for `acks=all`; counts for at most the replication factor.").inherits(&["min.insync.replicas"]),
-    key("mirror.unclean.leader.election.enable", Boolean, "false", Any, "Stored, without effect: a source that lost records always fails the partition."),
+    key("mirror.lag.time.max.ms", Long, "10000", AtLeast(1000), "How long a synchronous mirror may be behind or silent before it leaves the in-sync mirrors."),
+    key("mirror.replication.throttled.replicas", List, "*", Replicas, "The replicas that `mirror.replication.throttled.rate` applies to while they copy. Empty is none."),
+    key("mirror.unclean.leader.election.enable", Boolean, "false", Any, "When the source has lost records, whether the copy moves its own to the rescue topic and goes on, instead of failing."),
     key("preallocate", Boolean, "false", Any, NO_EFFECT).inherits(&["log.preallocate"]),
     key("remote.copy.lag.bytes", Long, "-1", AtLeast(-1), NO_EFFECT).inherits(&["log.remote.copy.lag.bytes"]),
     key("remote.copy.lag.ms", Long, "0", AtLeast(-1), NO_EFFECT).inherits(&["log.remote.copy.lag.ms"]),

@@ -9,6 +9,7 @@ pub use keys::TOPIC_KEYS;
 use crate::describe::node_synonyms;
 use crate::key::{find, list_items};
 use crate::spelling::{names, nearest};
+use crate::throttle::{THROTTLED_REPLICAS, ThrottledReplicas};
 use crate::{ConfigSource, DescribedKey, KeyDef, Properties, SettingsError, Synonym};
 
 /// The codec in which a topic stores what producers write.
@@ -42,6 +43,8 @@ pub struct TopicSettings {
     pub min_cleanable_dirty_ratio: f64,
     pub max_message_bytes: i32,
     pub min_insync_replicas: i32,
+    pub min_insync_mirrors: i32,
+    pub mirror_lag_max_ms: i64,
     pub compression: Compression,
     pub log_append_time: bool,
     pub timestamp_before_max_ms: i64,
@@ -50,6 +53,7 @@ pub struct TopicSettings {
     pub flush_ms: i64,
     pub unclean_leader_election: bool,
     pub mirror_unclean_leader_election: bool,
+    pub mirror_throttled_replicas: ThrottledReplicas,
 }
 
 impl Default for TopicSettings {
@@ -77,6 +81,8 @@ impl TopicSettings {
             min_cleanable_dirty_ratio: layers.get("min.cleanable.dirty.ratio"),
             max_message_bytes: layers.get("max.message.bytes"),
             min_insync_replicas: layers.get("min.insync.replicas"),
+            min_insync_mirrors: layers.get("min.insync.mirrors"),
+            mirror_lag_max_ms: layers.get("mirror.lag.time.max.ms"),
             compression: match layers.get::<String>("compression.type").as_str() {
                 "uncompressed" => Compression::Uncompressed,
                 "gzip" => Compression::Gzip,
@@ -92,6 +98,7 @@ impl TopicSettings {
             flush_ms: layers.get("flush.ms"),
             unclean_leader_election: layers.get("unclean.leader.election.enable"),
             mirror_unclean_leader_election: layers.get("mirror.unclean.leader.election.enable"),
+            mirror_throttled_replicas: ThrottledReplicas::parse(&layers.get::<String>(THROTTLED_REPLICAS)),
         }
     }
 

@@ -13,6 +13,9 @@ macro_rules! for_each_kafka_api {
             LeaveGroupRequest, ListConfigResourcesRequest, ListGroupsRequest, ListOffsetsRequest,
             ListPartitionReassignmentsRequest, MetadataRequest, OffsetCommitRequest, OffsetDeleteRequest,
             OffsetFetchRequest, OffsetForLeaderEpochRequest, ProduceRequest, SyncGroupRequest,
+            AlterUserScramCredentialsRequest, CreateAclsRequest, DeleteAclsRequest, DescribeAclsRequest,
+            DescribeUserScramCredentialsRequest, SaslAuthenticateRequest, SaslHandshakeRequest,
+            DescribeClientQuotasRequest,
         );
     };
     ($check:ident: $($request:ident,)*) => { $($check!($request);)* };

@@ -14,7 +14,7 @@ use odraz_testkit::{
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use super::{Backlog, Copier};
+use super::{Backlog, Copier, Transport};
 use crate::meter::{Sample, watch_copy};
 use crate::peers::start_kafka;
 use crate::topic::{LEADER_ID, Topic};
@@ -23,15 +23,16 @@ use crate::topic::{LEADER_ID, Topic};
 const OFFSET_POLL_INTERVAL: Duration = Duration::from_millis(50);
 const BYTES_CONVERTER: &str = "org.apache.kafka.connect.converters.ByteArrayConverter";
 
-pub struct MirrorMaker {
+pub struct MirrorMaker<'a> {
+    transport: &'a Transport,
     worker: Process,
     destination: KafkaCluster,
     rest_port: Port,
     _dir: TempDir,
 }
 
-impl MirrorMaker {
-    pub fn start() -> MirrorMaker {
+impl<'a> MirrorMaker<'a> {
+    pub fn start(transport: &'a Transport) -> Self {
         let (destination, rest_port, dir) = (start_kafka(), Port::reserve(), temp_dir("mirror-maker"));
         let properties = format!(
             "bootstrap.servers={}\nlisteners=http://{}\noffset.storage.file.filename=offsets\n\
@@ -47,15 +48,15 @@ impl MirrorMaker {
         command.arg("worker.properties").current_dir(dir.path());
         let mut worker = Process::spawn(&mut command, &dir.path().join("worker.log"));
         worker.wait_for_log("Kafka Connect started");
-        MirrorMaker { worker, destination, rest_port, _dir: dir }
+        MirrorMaker { transport, worker, destination, rest_port, _dir: dir }
     }
 
-    fn connector(&self, name: &str, backlog: &Backlog) -> Value {
-        json!({"name": name, "config": {
+    fn connector(&self, name: &str, source: &KafkaCluster, backlog: &Backlog) -> Value {
+        let mut connector = json!({"name": name, "config": {
             "connector.class": "org.apache.kafka.connect.mirror.MirrorSourceConnector",
             // The alias begins the copy's name, and keeps each run's progress apart.
             "source.cluster.alias": name,
-            "source.cluster.bootstrap.servers": backlog.topic.address,
+            "source.cluster.bootstrap.servers": self.transport.address(source),
             "target.cluster.alias": "destination",
             "target.cluster.bootstrap.servers": self.destination.bootstrap(),
             "topics": backlog.topic.name,
@@ -70,7 +71,11 @@ impl MirrorMaker {
             "producer.override.batch.size": "262144",
             "producer.override.linger.ms": "5",
             "producer.override.compression.type": backlog.codec.to_string(),
-        }})
+        }});
+        for (key, value) in self.transport.client_properties() {
+            connector["config"][format!("source.cluster.{key}")] = value.into();
+        }
+        connector
     }
 
     fn call_rest(&self, method: &str, path: &str, body: &str) -> Result<()> {
@@ -88,7 +93,7 @@ impl MirrorMaker {
     }
 }
 
-impl Copier for MirrorMaker {
+impl Copier for MirrorMaker<'_> {
     fn name(&self) -> &'static str {
         "MirrorMaker 2 and its broker"
     }
@@ -97,14 +102,14 @@ impl Copier for MirrorMaker {
         true
     }
 
-    fn copy(&self, _: &KafkaCluster, backlog: &Backlog) -> Result<Sample> {
+    fn copy(&self, source: &KafkaCluster, backlog: &Backlog) -> Result<Sample> {
         let name = unique_name("run");
         let copy =
             Topic { address: self.destination.bootstrap(), name: format!("{name}.{}", backlog.topic.name) };
         let mut connection = copy.connect()?;
         let pids = [self.worker.pid(), self.destination.pid(LEADER_ID)];
 
-        self.call_rest("POST", "/connectors", &self.connector(&name, backlog).to_string())?;
+        self.call_rest("POST", "/connectors", &self.connector(&name, source, backlog).to_string())?;
         wait_until("MirrorMaker 2 to create its topic", || copy.record_count(&mut connection).ok());
         let sample = watch_copy(&pids, backlog.stored_bytes, OFFSET_POLL_INTERVAL, || {
             Ok(copy.record_count(&mut connection)? as f64 / backlog.record_count as f64)

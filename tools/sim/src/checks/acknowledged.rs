@@ -5,11 +5,11 @@ use std::collections::BTreeMap;
 use super::logs::values;
 use super::{Logs, Verdict};
 use crate::cluster::Site;
-use crate::history::{Acknowledged, History};
+use crate::history::{History, Sighting};
 
 pub fn none_lost(history: &History, logs: &Logs) -> Verdict {
     let stored: BTreeMap<_, _> = logs.replicas().map(|(place, _)| (place, values(logs.of(place)))).collect();
-    for Acknowledged { place, offset, value, at_ms } in &history.acknowledged {
+    for Sighting { place, offset, value, at_ms, .. } in &history.acknowledged {
         let found = stored[place].get(offset);
         if found != Some(value) {
             return Err(format!(
@@ -22,13 +22,13 @@ pub fn none_lost(history: &History, logs: &Logs) -> Verdict {
 
 pub fn none_doubled(history: &History, logs: &Logs) -> Verdict {
     for (place @ (site, partition), _) in logs.replicas() {
-        let mirror_end = history.mirror_ends.get(&partition).filter(|_| site == Site::Destination);
+        let mirror_end = history.mirror_ends.get(&partition).filter(|_| site == Site::DESTINATION);
         let mut offsets = BTreeMap::new();
         for (offset, value) in values(logs.of(place)) {
             let Some(earlier) = offsets.insert(value.clone(), offset) else { continue };
             // A failover may cost one repeat of a batch that was unanswered at the switch.
             let spans_failover = mirror_end.is_some_and(|end| earlier < *end && *end <= offset);
-            if !(spans_failover && history.sent_to_both.contains(&value)) {
+            if !(spans_failover && history.sent_across_failover.contains(&value)) {
                 return Err(format!("{place:?} holds {value} at offsets {earlier} and {offset}"));
             }
         }

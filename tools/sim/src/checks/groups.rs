@@ -4,7 +4,7 @@ use super::Verdict;
 use crate::history::{History, Resume};
 
 pub fn check(history: &History) -> Verdict {
-    for Resume { group, place, offset, here, at_source } in &history.resumes {
+    for Resume { group, place, offset, here, at_source, .. } in &history.resumes {
         // Past the last mirrored offset, the source's offsets stand for other records.
         let synced = at_source.highest_sent.min(history.mirror_ends.get(&place.1).copied());
         let limit = here.highest_sent.max(synced);

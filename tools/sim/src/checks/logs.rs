@@ -7,7 +7,7 @@ use bytes::Bytes;
 use odraz_disk::{Disk, MemoryDisk, read_file};
 use odraz_records::{Batch, batches};
 
-use crate::cluster::{DATA_DIR, PARTITIONS, Site, TOPIC};
+use crate::cluster::{DATA_DIR, Partition, Site};
 use crate::history::Place;
 use crate::network::Host;
 use crate::world::World;
@@ -19,7 +19,11 @@ pub struct Logs(BTreeMap<Place, Vec<(Host, Log)>>);
 
 impl Logs {
     pub fn read(world: &World) -> Self {
-        let places = Site::BOTH.into_iter().flat_map(|site| PARTITIONS.map(|partition| (site, partition)));
+        Self::read_some(world, world.sites, &world.partitions())
+    }
+
+    pub fn read_some(world: &World, sites: &[Site], partitions: &[Partition]) -> Self {
+        let places = sites.iter().flat_map(|site| partitions.iter().map(|partition| (*site, *partition)));
         let replicas = |(site, partition): Place| {
             let machines = world.machines_of(site);
             machines
@@ -42,8 +46,8 @@ impl Logs {
     }
 }
 
-fn read_log(disk: &MemoryDisk, partition: i32) -> Log {
-    let dir = Path::new(DATA_DIR).join(format!("{TOPIC}-{partition}"));
+fn read_log(disk: &MemoryDisk, partition: Partition) -> Log {
+    let dir = Path::new(DATA_DIR).join(format!("{partition:?}"));
     let mut log = Log::new();
     for name in disk.list(&dir).unwrap_or_default().iter().filter(|name| name.ends_with(".log")) {
         let bytes = Bytes::from(read_file(disk, &dir.join(name), u64::MAX).expect("the file was listed"));

@@ -10,12 +10,10 @@ pub fn check(history: &History, logs: &Logs) -> Verdict {
         let [source, copy] = Site::BOTH.map(|site| logs.of((site, partition)));
         let mirror_end = history.mirror_ends.get(&partition).copied().unwrap_or(end(copy));
         if let Some(difference) = difference(source, copy, mirror_end) {
-            return Err(format!("the source and its copy differ in partition {partition}: {difference}"));
+            return Err(format!("the source and its copy differ in {partition:?}: {difference}"));
         }
         if mirror_end > end(source) {
-            return Err(format!(
-                "partition {partition} was mirrored up to {mirror_end}, past the source's end"
-            ));
+            return Err(format!("{partition:?} was mirrored up to {mirror_end}, past the source's end"));
         }
     }
     Ok(())

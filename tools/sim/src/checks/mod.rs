@@ -2,8 +2,9 @@
 
 mod acknowledged;
 mod groups;
-mod logs;
+pub mod logs;
 mod mirror;
+pub mod moves;
 mod one_content;
 pub mod progress;
 mod replicas;
@@ -21,7 +22,7 @@ pub struct Violation {
 
 type Verdict = Result<(), String>;
 
-/// `stall` is what the run waited for in vain.
+/// For the story of one failover. `stall` is what the run waited for in vain.
 pub fn run_all(history: &History, logs: &Logs, stall: Option<String>) -> Vec<Violation> {
     let verdicts = [
         ("no-loss", acknowledged::none_lost(history, logs)),
@@ -32,14 +33,18 @@ pub fn run_all(history: &History, logs: &Logs, stall: Option<String>) -> Vec<Vio
         ("all-or-nothing", transactions::all_or_nothing(history, logs)),
         ("read-committed", transactions::reads_match(history, logs)),
         ("group-resume", groups::check(history)),
-        (
-            "no-failure",
-            history.node_failures.iter().chain(&history.refusals).next().cloned().map_or(Ok(()), Err),
-        ),
-        ("progress", stall.map_or(Ok(()), Err)),
     ];
-    verdicts
-        .into_iter()
-        .filter_map(|(checker, verdict)| Some(Violation { checker, message: verdict.err()? }))
-        .collect()
+    violations(verdicts, history, stall)
+}
+
+/// Adds the checkers that every story has.
+fn violations(
+    verdicts: impl IntoIterator<Item = (&'static str, Verdict)>,
+    history: &History,
+    stall: Option<String>,
+) -> Vec<Violation> {
+    let failure = history.node_failures.iter().chain(&history.refusals).next().cloned();
+    let common = [("no-failure", failure.map_or(Ok(()), Err)), ("progress", stall.map_or(Ok(()), Err))];
+    let all = verdicts.into_iter().chain(common);
+    all.filter_map(|(checker, verdict)| Some(Violation { checker, message: verdict.err()? })).collect()
 }

@@ -13,8 +13,8 @@ pub fn nodes_serve(world: &World) -> Verdict {
 
 /// Every writable partition takes writes and transactions, and every group commits.
 pub fn clients_are_served(history: &History, since_ms: u64) -> Verdict {
-    let failed_over = history.mirror_ends.keys().map(|partition| (Site::Destination, *partition));
-    for place in PARTITIONS.map(|partition| (Site::Source, partition)).into_iter().chain(failed_over) {
+    let failed_over = history.mirror_ends.keys().map(|partition| (Site::DESTINATION, *partition));
+    for place in PARTITIONS.map(|partition| (Site::SOURCE, partition)).into_iter().chain(failed_over) {
         if !history.acknowledged.iter().any(|write| write.place == place && write.at_ms > since_ms) {
             return Err(format!("{place:?} takes no writes"));
         }
@@ -34,8 +34,8 @@ pub fn data_has_arrived(history: &History, logs: &Logs) -> Verdict {
     transactions::none_open(logs)?;
     for (place @ (_, partition), _) in logs.replicas() {
         let log = logs.of(place);
-        if history.mirror_ends.is_empty() && end(log) < end(logs.of((Site::Source, partition))) {
-            return Err(format!("the mirror of partition {partition} stays at offset {}", end(log)));
+        if history.mirror_ends.is_empty() && end(log) < end(logs.of((Site::SOURCE, partition))) {
+            return Err(format!("the mirror of {partition:?} stays at offset {}", end(log)));
         }
         if let Some(offset) = log.keys().find(|offset| !history.seen.contains_key(&(place, **offset))) {
             return Err(format!("no consumer of {place:?} has got offset {offset}"));

@@ -10,14 +10,14 @@ use crate::cluster::{PARTITIONS, Site};
 use crate::history::{CommittedRead, Ending, History, Transaction};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-enum Fate {
+pub enum Fate {
     Open,
     Aborted,
     Committed,
 }
 
 /// The fate of each transactional value: that of the next marker of its producer.
-fn fates(log: &Log) -> BTreeMap<String, Fate> {
+pub fn fates(log: &Log) -> BTreeMap<String, Fate> {
     let mut fates = BTreeMap::new();
     let mut open: BTreeMap<i64, Vec<String>> = BTreeMap::new();
     for batch in log.values().map(|bytes| parse(bytes)).filter(|batch| batch.header.is_transactional()) {
@@ -46,9 +46,9 @@ pub fn none_open(logs: &Logs) -> Verdict {
 
 pub fn all_or_nothing(history: &History, logs: &Logs) -> Verdict {
     let stored: BTreeMap<_, _> = logs.replicas().map(|(place, _)| (place, fates(logs.of(place)))).collect();
-    for Transaction { site, value, ending } in &history.transactions {
+    for Transaction { site, value, ending, .. } in &history.transactions {
         let fates_in = |site| PARTITIONS.map(|partition| stored[&(site, partition)].get(value).copied());
-        let (own, copied) = (fates_in(*site), fates_in(Site::Destination));
+        let (own, copied) = (fates_in(*site), fates_in(Site::DESTINATION));
         if !is_atomic(*ending, &own) {
             return Err(format!("{value} of the {site:?} is {ending:?}, and its partitions hold {own:?}"));
         }
@@ -77,7 +77,7 @@ pub fn reads_match(history: &History, logs: &Logs) -> Verdict {
     Ok(())
 }
 
-fn is_atomic(ending: Ending, fates: &[Option<Fate>]) -> bool {
+pub fn is_atomic(ending: Ending, fates: &[Option<Fate>]) -> bool {
     let committed = fates.iter().filter(|fate| **fate == Some(Fate::Committed)).count();
     let (is_all, is_nothing) = (committed == fates.len(), committed == 0);
     match ending {

@@ -14,8 +14,10 @@ use odraz_wire::messages::offset_commit::{
 use odraz_wire::messages::offset_fetch::{OffsetFetchRequest, OffsetFetchRequestTopic};
 
 use super::Client;
-use crate::cluster::{BROKERS, Site, TOPIC};
-use crate::history::{CommittedRead, Place, Resume};
+use crate::checks::logs::batch_values;
+use crate::cluster::{BROKERS, Site};
+use crate::history::{CommittedRead, Place, Resume, Sighting};
+use crate::tenures::TenureId;
 use crate::trace;
 use crate::world::World;
 
@@ -29,15 +31,22 @@ struct Consumer {
     client: Client,
     group: &'static str,
     place: Place,
+    tenure: Option<TenureId>,
     position: i64,
 }
 
-pub async fn run(world: Arc<World>, group: &'static str, place: Place) {
+pub async fn run(world: Arc<World>, group: &'static str, place: Place, tenure: Option<TenureId>) {
     // From now on, the group must be able to commit.
     world.history.lock().commits.entry((group, place)).or_default();
-    let mut consumer = Consumer { client: Client::new(&world, place.0), world, group, place, position: 0 };
+    let mut consumer =
+        Consumer { client: Client::new(&world, place.0), world, group, place, tenure, position: 0 };
     loop {
         let coordinator = consumer.resume().await;
+        // Reading from the beginning would hide what the group has skipped.
+        if tenure.is_some() && coordinator.is_none() {
+            consumer.client.back_off().await;
+            continue;
+        }
         let broker = consumer.world.dice.pick(&BROKERS);
         for _ in 0..3 {
             consumer.world.dice.pause(100..600).await;
@@ -58,7 +67,10 @@ impl Consumer {
         let find = FindCoordinatorRequest { key: group.into(), ..Default::default() };
         let coordinator =
             self.client.call_any(3, &find).await.filter(|reply| !reply.error_code.is_error())?.node_id;
-        let topics = vec![OffsetFetchRequestTopic { name: TOPIC.into(), partition_indexes: vec![place.1] }];
+        let topics = vec![OffsetFetchRequestTopic {
+            name: place.1.topic.into(),
+            partition_indexes: vec![place.1.index],
+        }];
         let request =
             OffsetFetchRequest { group_id: group.into(), topics: Some(topics), ..Default::default() };
         let mut reply =
@@ -68,8 +80,15 @@ impl Consumer {
         tracing::debug!("{group} resumes {place:?} at {offset:?}, says broker {coordinator}");
         let mut history = self.world.history.lock();
         let commits = |site| history.commits.get(&(group, (site, place.1))).copied().unwrap_or_default();
-        let resume =
-            Resume { group, place, offset, here: commits(place.0), at_source: commits(Site::Source) };
+        let resume = Resume {
+            group,
+            place,
+            offset,
+            at_ms: trace::now_ms(),
+            tenure: self.tenure,
+            here: commits(place.0),
+            at_source: commits(Site::SOURCE),
+        };
         history.resumes.push(resume);
         self.position = offset.unwrap_or(0);
         Some(coordinator)
@@ -78,12 +97,16 @@ impl Consumer {
     async fn fetch(&mut self, broker: i32) -> Option<()> {
         let (site, partition) = self.place;
         let wanted = FetchPartition {
-            partition,
+            partition: partition.index,
             fetch_offset: self.position,
             partition_max_bytes: 1 << 20,
             ..Default::default()
         };
-        let topics = vec![FetchTopic { topic: TOPIC.into(), partitions: vec![wanted], ..Default::default() }];
+        let topics = vec![FetchTopic {
+            topic: partition.topic.into(),
+            partitions: vec![wanted],
+            ..Default::default()
+        }];
         let is_read_committed = self.world.dice.chance(0.5);
         let request = FetchRequest {
             isolation_level: is_read_committed.into(),
@@ -105,6 +128,16 @@ impl Consumer {
                 .entry((self.place, batch.header.base_offset))
                 .or_default()
                 .insert(bytes.slice_ref(batch.bytes));
+            if let (place, at_ms, tenure @ Some(_)) = (self.place, trace::now_ms(), self.tenure) {
+                let values = batch_values(batch.bytes).into_iter();
+                history.consumed.extend(values.map(|(offset, value)| Sighting {
+                    place,
+                    offset,
+                    value,
+                    at_ms,
+                    tenure,
+                }));
+            }
             self.position = batch.header.next_offset();
         }
         (!data.error_code.is_error()).then_some(())
@@ -118,12 +151,12 @@ impl Consumer {
             commits.highest_sent = commits.highest_sent.max(Some(self.position));
         }
         let offset = OffsetCommitRequestPartition {
-            partition_index: self.place.1,
+            partition_index: self.place.1.index,
             committed_offset: self.position,
             ..Default::default()
         };
         let topics = vec![OffsetCommitRequestTopic {
-            name: TOPIC.into(),
+            name: self.place.1.topic.into(),
             partitions: vec![offset],
             ..Default::default()
         }];

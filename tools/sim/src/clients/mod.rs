@@ -1,5 +1,6 @@
 //! The applications and the operator. They reach the clusters only over the wire.
 
+pub mod console;
 pub mod consumer;
 pub mod operator;
 pub mod producer;
@@ -18,7 +19,8 @@ use odraz_wire::messages::produce::{
 };
 use odraz_wire::{Records, Request};
 
-use crate::cluster::{BROKERS, CLIENT_HOST, Site, TOPIC};
+use crate::cluster::{BROKERS, CLIENT_HOST, Partition, Site};
+use crate::network::Host;
 use crate::world::World;
 
 const TIMEOUT: Duration = Duration::from_secs(2);
@@ -33,9 +35,12 @@ pub struct Client {
 
 impl Client {
     pub fn new(world: &Arc<World>, site: Site) -> Self {
-        let settings =
-            ClientSettings { request_timeout: TIMEOUT, connect_timeout: TIMEOUT, ..Default::default() };
-        let network = world.network.plug(CLIENT_HOST, Arc::default());
+        Self::on(CLIENT_HOST, TIMEOUT, world, site)
+    }
+
+    fn on(host: Host, request_timeout: Duration, world: &Arc<World>, site: Site) -> Self {
+        let settings = ClientSettings { request_timeout, connect_timeout: TIMEOUT, ..Default::default() };
+        let network = world.network.plug(host, Arc::default());
         let connector = Connector::new(network, settings, "simulation").without_identity();
         Self { world: world.clone(), site, connector, connections: BTreeMap::new() }
     }
@@ -63,10 +68,10 @@ impl Client {
     }
 
     /// As some node believes, which may be one that is cut off.
-    pub async fn leader(&mut self, partition: i32) -> Option<i32> {
+    pub async fn leader(&mut self, partition: Partition) -> Option<i32> {
         let topics = self.metadata(self.world.dice.pick(&BROKERS)).await?.topics;
-        let topic = topics.iter().find(|topic| topic.name.as_deref() == Some(TOPIC))?;
-        let found = topic.partitions.iter().find(|found| found.partition_index == partition)?;
+        let topic = topics.iter().find(|topic| topic.name.as_deref() == Some(partition.topic))?;
+        let found = topic.partitions.iter().find(|found| found.partition_index == partition.index)?;
         Some(found.leader_id).filter(|leader| BROKERS.contains(leader))
     }
 
@@ -79,15 +84,20 @@ impl Client {
         })
     }
 
-    async fn back_off(&self) {
+    pub async fn back_off(&self) {
         self.world.dice.pause(50..400).await;
     }
 }
 
-fn produce_request(transactional_id: Option<&str>, partition: i32, batch: &BatchBuilder) -> ProduceRequest {
+fn produce_request(
+    transactional_id: Option<&str>,
+    partition: Partition,
+    batch: &BatchBuilder,
+) -> ProduceRequest {
     let records = Some(Records::Inline(batch.build().expect("the batch is small").into()));
-    let partition_data = vec![PartitionProduceData { index: partition, records }];
-    let topic_data = vec![TopicProduceData { name: TOPIC.into(), partition_data, ..Default::default() }];
+    let partition_data = vec![PartitionProduceData { index: partition.index, records }];
+    let topic_data =
+        vec![TopicProduceData { name: partition.topic.into(), partition_data, ..Default::default() }];
     ProduceRequest {
         transactional_id: transactional_id.map(Into::into),
         acks: -1,

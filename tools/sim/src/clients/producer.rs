@@ -7,8 +7,9 @@ use odraz_wire::ErrorCode;
 use odraz_wire::messages::InitProducerIdRequest;
 
 use super::{Client, produce_request};
-use crate::cluster::Site;
-use crate::history::Acknowledged;
+use crate::cluster::{Partition, Site};
+use crate::history::Sighting;
+use crate::tenures::TenureId;
 use crate::trace;
 use crate::world::World;
 
@@ -29,7 +30,7 @@ pub struct Producer {
     world: Arc<World>,
     client: Client,
     name: String,
-    partition: i32,
+    partition: Partition,
     /// The same for all its batches, so that those of a collision look like repeats.
     batch_records: i32,
     identity: Option<(i64, i16)>,
@@ -37,10 +38,14 @@ pub struct Producer {
     leader: Option<i32>,
     value_count: u64,
     unanswered: Vec<String>,
+    tenure: Option<TenureId>,
+    /// No batch has been acknowledged since it came to this tenure.
+    has_moved: bool,
+    met_read_only: bool,
 }
 
 impl Producer {
-    pub fn new(world: &Arc<World>, site: Site, name: String, partition: i32) -> Self {
+    pub fn new(world: &Arc<World>, site: Site, name: String, partition: Partition) -> Self {
         Self {
             world: world.clone(),
             client: Client::new(world, site),
@@ -52,34 +57,66 @@ impl Producer {
             leader: None,
             value_count: 0,
             unanswered: Vec::new(),
+            tenure: None,
+            has_moved: false,
+            met_read_only: false,
         }
     }
 
     /// Ends when the world closes and its last batch is acknowledged.
     pub async fn run(mut self, mut fate: Fate) {
-        while !(self.world.closing.is_cancelled() && self.unanswered.is_empty()) {
+        while !self.is_done() {
             if self.world.switched.is_cancelled() {
-                self.switch(std::mem::replace(&mut fate, Fate::Stays));
+                self.switch(std::mem::replace(&mut fate, Fate::Stays), Site::DESTINATION);
             }
-            if self.unanswered.is_empty() {
-                let numbers = self.value_count..self.value_count + self.batch_records as u64;
-                self.value_count = numbers.end;
-                self.unanswered = numbers.map(|number| format!("{}-{number}", self.name)).collect();
-            }
-            match self.send().await {
-                Some(first_offset) => {
-                    self.acknowledge(first_offset);
-                    self.world.dice.pause(0..600).await;
-                }
-                None => self.client.back_off().await,
-            }
+            self.write().await;
         }
     }
 
-    fn switch(&mut self, fate: Fate) {
+    /// Follows the topic from home to home. If it `lingers`, it moves only once the old one has refused it.
+    pub async fn follow(mut self, lingers: bool) {
+        while !self.is_done() {
+            let (tenure, site) = self.world.history.lock().tenures.home(self.partition.topic);
+            let must_move = self.met_read_only || self.tenure.is_none() || self.world.closing.is_cancelled();
+            if self.tenure != Some(tenure) && (must_move || !lingers) {
+                self.switch(self.world.dice.pick(&[Fate::Survives, Fate::Survives, Fate::IsReplaced]), site);
+                (self.tenure, self.has_moved, self.met_read_only) = (Some(tenure), true, false);
+            }
+            self.write().await;
+        }
+    }
+
+    /// Writes in this one tenure, for ever.
+    pub async fn stay(mut self, tenure: TenureId) {
+        self.tenure = Some(tenure);
+        loop {
+            self.write().await;
+        }
+    }
+
+    fn is_done(&self) -> bool {
+        self.world.closing.is_cancelled() && self.unanswered.is_empty()
+    }
+
+    async fn write(&mut self) {
+        if self.unanswered.is_empty() {
+            let numbers = self.value_count..self.value_count + self.batch_records as u64;
+            self.value_count = numbers.end;
+            self.unanswered = numbers.map(|number| format!("{}-{number}", self.name)).collect();
+        }
+        match self.send().await {
+            Some(first_offset) => {
+                self.acknowledge(first_offset);
+                self.world.dice.pause(0..600).await;
+            }
+            None => self.client.back_off().await,
+        }
+    }
+
+    fn switch(&mut self, fate: Fate, site: Site) {
         match fate {
             Fate::Stays => return,
-            Fate::Survives => self.world.history.lock().sent_to_both.extend(self.unanswered.clone()),
+            Fate::Survives => self.world.history.lock().sent_across_failover.extend(self.unanswered.clone()),
             Fate::Collides => {
                 let batches_back = self.world.dice.within(1..6) as i32;
                 self.sequence = (self.sequence - batches_back * self.batch_records).max(0);
@@ -87,8 +124,8 @@ impl Producer {
             }
             Fate::IsReplaced => (self.identity, self.sequence, self.unanswered) = (None, 0, Vec::new()),
         }
-        trace::tell(format!("producer {} {fate:?}", self.name));
-        (self.client, self.leader) = (Client::new(&self.world, Site::Destination), None);
+        trace::tell(format!("producer {} {fate:?} at {site:?}", self.name));
+        (self.client, self.leader) = (Client::new(&self.world, site), None);
     }
 
     async fn identify(&mut self) -> Option<(i64, i16)> {
@@ -116,8 +153,13 @@ impl Producer {
         let (code, site) = (reply.error_code, self.client.site);
         tracing::debug!("{:?} to {}: {code:?} at {}", self.unanswered, site.host(leader), reply.base_offset);
         // A mirror is read-only on the nodes that have not heard of the failover yet.
-        let is_early = site == Site::Destination && code == ErrorCode::POLICY_VIOLATION;
-        if code.is_error() && !code.is_retriable() && !is_early {
+        let is_early =
+            (site == Site::DESTINATION || self.tenure.is_some()) && code == ErrorCode::POLICY_VIOLATION;
+        self.met_read_only |= is_early;
+        // A cluster whose failback was called off still knows the sequence that the producer had left with.
+        if self.has_moved && code == ErrorCode::OUT_OF_ORDER_SEQUENCE_NUMBER {
+            self.switch(Fate::IsReplaced, site);
+        } else if code.is_error() && !code.is_retriable() && !is_early {
             let why = reply.error_message.unwrap_or_default();
             let refusal = format!("{} refused {:?} with {code:?}: {why}", site.host(leader), self.unanswered);
             self.world.history.lock().refusals.push(refusal);
@@ -129,8 +171,16 @@ impl Producer {
     fn acknowledge(&mut self, first_offset: i64) {
         let (place, at_ms) = ((self.client.site, self.partition), trace::now_ms());
         let records = self.unanswered.drain(..).zip(first_offset..);
-        let acknowledged = records.map(|(value, offset)| Acknowledged { place, offset, value, at_ms });
-        self.world.history.lock().acknowledged.extend(acknowledged);
+        let mut history = self.world.history.lock();
+        let tenure = history.tenures.if_lasting(self.tenure);
+        let acknowledged: Vec<_> =
+            records.map(|(value, offset)| Sighting { place, offset, value, at_ms, tenure }).collect();
+        if tenure != self.tenure {
+            // The cluster has been failed over to since the producer came.
+            history.sent_across_failover.extend(acknowledged.iter().map(|write| write.value.clone()));
+        }
+        history.acknowledged.extend(acknowledged);
+        self.has_moved = false;
         self.sequence += self.batch_records;
     }
 }

@@ -3,6 +3,7 @@ package main
 import (
 	"fmt"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -61,11 +62,18 @@ var numbers = map[string]func(int32) kgo.Opt{
 func millis(n int32) time.Duration { return time.Duration(n) * time.Millisecond }
 
 func translate(properties map[string]string) ([]kgo.Opt, error) {
-	options := []kgo.Opt{
-		kgo.WithLogger(kgo.BasicLogger(os.Stderr, kgo.LogLevelWarn, nil)),
-		kgo.MetadataMinAge(100 * time.Millisecond),
+	options, err := securityOptions(properties)
+	if err != nil {
+		return nil, err
 	}
+	options = append(options,
+		kgo.WithLogger(kgo.BasicLogger(os.Stderr, kgo.LogLevelWarn, nil)),
+		kgo.MetadataMinAge(100*time.Millisecond),
+	)
 	for key, value := range properties {
+		if slices.Contains(securityKeys, key) {
+			continue
+		}
 		number, notNumber := strconv.ParseInt(value, 10, 32)
 		if option, known := choices[key+"="+value]; known {
 			if option != nil {

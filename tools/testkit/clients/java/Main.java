@@ -57,10 +57,17 @@ public final class Main {
         }
     }
 
+    /** Kafka's client contacts only the token servers that a system property lists. */
+    private static synchronized void allowTokenServer(Object url) {
+        String key = "org.apache.kafka.sasl.oauthbearer.allowed.urls";
+        if (url != null) System.setProperty(key, url + "," + System.getProperty(key, ""));
+    }
+
     private static Object call(long handle, String op, JsonNode args) throws Exception {
         if (op.equals("close")) return HANDLES.remove(handle).call(op, args);
         if (!op.equals("open")) return HANDLES.get(handle).call(op, args);
         Map<String, Object> properties = new HashMap<>(Json.strings(args.get("properties")));
+        allowTokenServer(properties.get("sasl.oauthbearer.token.endpoint.url"));
         HANDLES.put(handle, switch (args.get("role").asText()) {
             case "producer" -> new ProducerRole(properties);
             case "consumer" -> new ConsumerRole(properties);

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::io::{BufRead, BufReader, Write};
-use std::process::{ChildStdin, ChildStdout};
+use std::process::{ChildStdin, ChildStdout, Command};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, mpsc};
 use std::time::Duration;
@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use super::{ClientError, ClientKind, ClientResult, programs};
+use super::{ClientError, ClientKind, ClientResult};
 use crate::{DEADLINE, Process, temp_dir};
 
 /// Longer than the clients' own timeouts, whose errors say more.
@@ -41,10 +41,10 @@ pub(super) struct Channel {
 }
 
 impl Channel {
-    pub fn start(kind: ClientKind) -> Channel {
+    pub fn start(kind: ClientKind, mut command: Command) -> Channel {
         let dir = temp_dir("client");
         let log = dir.path().join(format!("{kind:?}.log"));
-        let (process, stdin, stdout) = Process::spawn_piped(&mut programs::command(kind), &log);
+        let (process, stdin, stdout) = Process::spawn_piped(&mut command, &log);
         let callers = Arc::new(Mutex::new(Some(BTreeMap::new())));
         let waiting = Arc::clone(&callers);
         std::thread::spawn(move || deliver_replies(stdout, &waiting));

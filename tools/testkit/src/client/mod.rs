@@ -61,7 +61,12 @@ pub struct Client(Arc<Channel>);
 impl Client {
     /// A program of the caller's own, which ends when it and all that it opened are dropped.
     pub fn start(kind: ClientKind) -> Client {
-        Client(Arc::new(Channel::start(kind)))
+        Client(Arc::new(Channel::start(kind, programs::command(kind))))
+    }
+
+    /// [`Client::start`] with an earlier librdkafka, such as `2.6.0`.
+    pub fn start_librdkafka(version: &str) -> Client {
+        Client(Arc::new(Channel::start(ClientKind::Librdkafka, programs::librdkafka_of(version))))
     }
 
     /// The program that all tests of this process share. Its calls do not wait for each other.

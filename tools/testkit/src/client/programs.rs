@@ -18,8 +18,7 @@ pub(super) use sources;
 const JAVA: Sources = sources!("java": "Main.java" "Json.java" "AdminRole.java" "ConsumerRole.java" "ProducerRole.java" "ShareRole.java");
 const APPLICATIONS: Sources = sources!("apps": "WordCounts.java" "Numbers.java");
 const PYTHON: Sources = sources!("python": "main.py" "protocol.py" "consumer.py" "producer.py");
-const GO: Sources =
-    sources!("go": "go.mod" "go.sum" "main.go" "properties.go" "offsets.go" "consumer.go" "producer.go");
+const GO: Sources = sources!("go": "go.mod" "go.sum" "main.go" "properties.go" "security.go" "offsets.go" "consumer.go" "producer.go");
 
 pub(super) fn command(kind: ClientKind) -> Command {
     match kind {
@@ -45,6 +44,18 @@ pub(super) fn command(kind: ClientKind) -> Command {
         }
         ClientKind::FranzGo => go_program("go-client", GO),
     }
+}
+
+/// The Python program with another release of confluent-kafka, which holds the librdkafka of the same number.
+pub(super) fn librdkafka_of(version: &str) -> Command {
+    let (package, python) = (format!("confluent-kafka=={version}"), python());
+    let library = cached("librdkafka", &package, |dir| {
+        let install = ["-m", "pip", "install", "--quiet", "--no-compile", "--only-binary=:all:", &package];
+        run_step(Command::new(python).args(install).arg("--target").arg(dir))
+    });
+    let mut command = command(ClientKind::Librdkafka);
+    command.env("PYTHONPATH", library);
+    command
 }
 
 /// Runs a main class of `clients/apps` or of Kafka 4.4, with both on the class path.

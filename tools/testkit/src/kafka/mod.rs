@@ -40,8 +40,11 @@ pub struct KafkaBuilder {
     release: Release,
     brokers: i32,
     jvm: Jvm,
+    jvm_flags: Vec<String>,
     behind_proxies: bool,
     behind_controller_proxy: bool,
+    /// Names and protocols.
+    listeners: Vec<(String, String)>,
     properties: BTreeMap<String, String>,
 }
 
@@ -56,6 +59,18 @@ impl KafkaBuilder {
     /// Sets a key of every broker's `server.properties`, over the kit's own.
     pub fn property(mut self, key: &str, value: &str) -> Self {
         self.properties.insert(key.to_owned(), value.to_owned());
+        self
+    }
+
+    /// Gives each broker one more listener; see [`KafkaCluster::listener`].
+    pub fn listener(mut self, name: &str, protocol: &str) -> Self {
+        self.listeners.push((name.to_owned(), protocol.to_owned()));
+        self
+    }
+
+    /// One more argument of each `java`, such as `-DNAME=VALUE`.
+    pub fn jvm_flag(mut self, flag: &str) -> Self {
+        self.jvm_flags.push(flag.to_owned());
         self
     }
 
@@ -137,8 +152,10 @@ impl KafkaCluster {
             release,
             brokers: 1,
             jvm: Jvm::FastStart,
+            jvm_flags: Vec::new(),
             behind_proxies: false,
             behind_controller_proxy: false,
+            listeners: Vec::new(),
             properties: BTreeMap::new(),
         }
     }
@@ -168,6 +185,12 @@ impl KafkaCluster {
         self.brokers.iter().map(|node| node.port.address()).collect::<Vec<_>>().join(",")
     }
 
+    /// Like [`KafkaCluster::bootstrap`], for a listener that [`KafkaBuilder::listener`] added. Its host is
+    /// `localhost`.
+    pub fn listener(&self, name: &str) -> String {
+        self.brokers.iter().map(|node| node.listener_address(name)).collect::<Vec<_>>().join(",")
+    }
+
     /// One broker's advertised `HOST:PORT`.
     pub fn broker_address(&self, id: i32) -> String {
         self.brokers[self.index_of(id)].advertised_address()
@@ -192,6 +215,11 @@ impl KafkaCluster {
     /// A broker's `log.dirs`, which holds a folder `TOPIC-PARTITION` for each replica.
     pub fn log_dir(&self, id: i32) -> PathBuf {
         self.brokers[self.index_of(id)].data_dir()
+    }
+
+    /// All that a broker has logged.
+    pub fn log(&self, id: i32) -> String {
+        crate::process::read_from(&self.brokers[self.index_of(id)].log_path(), 0)
     }
 
     /// A Java admin client that is connected around any proxy.

@@ -34,6 +34,8 @@ pub(super) struct Node {
     pub port: Port,
     /// A proxy, and the port of the listener that advertises it.
     pub proxied: Option<(Proxy, Port)>,
+    /// The ports of the added listeners, by name.
+    added: BTreeMap<String, Port>,
     // Declared before the folder, so that it is dropped while its log is still there.
     pub process: Option<Process>,
     role: Role,
@@ -58,7 +60,9 @@ impl Node {
             let port = Port::reserve();
             (Proxy::start(&port.address()), port)
         });
-        Node { id, port: Port::reserve(), proxied, process: None, role, dir: temp_dir("kafka") }
+        let added = plan.options.listeners.iter().filter(|_| role.is_broker());
+        let added = added.map(|(name, _)| (name.clone(), Port::reserve())).collect();
+        Node { id, port: Port::reserve(), proxied, added, process: None, role, dir: temp_dir("kafka") }
     }
 
     pub fn data_dir(&self) -> PathBuf {
@@ -72,6 +76,11 @@ impl Node {
     /// The address that this broker gives to clients.
     pub fn advertised_address(&self) -> String {
         self.proxied.as_ref().map_or_else(|| self.port.address(), |(proxy, _)| proxy.address())
+    }
+
+    pub fn listener_address(&self, name: &str) -> String {
+        let port = self.added.get(name).unwrap_or_else(|| panic!("there is no listener {name}"));
+        format!("localhost:{}", port.number())
     }
 
     pub fn wipe(&mut self) {
@@ -93,6 +102,7 @@ impl Node {
         let file = self.dir.path().join("server.properties");
         fs::write(&file, properties).expect("cannot write server.properties");
         let mut command = jvm.command(&release.classpath());
+        command.args(&plan.options.jvm_flags);
         self.process = Some(Process::spawn(command.arg(class).arg(file), &self.log_path()));
     }
 
@@ -140,7 +150,12 @@ impl Node {
             set(&format!("{topic}.replication.factor"), &options.brokers.min(3).to_string());
         }
         set("log.dirs", &self.data_dir().to_string_lossy());
-        set("listener.security.protocol.map", "PLAINTEXT:PLAINTEXT,PROXIED:PLAINTEXT,CONTROLLER:PLAINTEXT");
+        let added: String =
+            options.listeners.iter().map(|(name, protocol)| format!(",{name}:{protocol}")).collect();
+        set(
+            "listener.security.protocol.map",
+            &format!("PLAINTEXT:PLAINTEXT,PROXIED:PLAINTEXT,CONTROLLER:PLAINTEXT{added}"),
+        );
         let (listeners, advertised) = self.listeners(plan);
         set("listeners", &listeners.join(","));
         if self.role.is_broker() {
@@ -173,6 +188,10 @@ impl Node {
         if let Some((proxy, port)) = &self.proxied {
             bound.push(format!("PROXIED://{}", port.address()));
             advertised.push(format!("PROXIED://{}", proxy.address()));
+        }
+        for (name, port) in &self.added {
+            bound.push(format!("{name}://{}", port.address()));
+            advertised.push(format!("{name}://{}", self.listener_address(name)));
         }
         if self.role != Role::Broker {
             bound.push(format!("CONTROLLER://{}", plan.controller_port.address()));

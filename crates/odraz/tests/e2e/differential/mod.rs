@@ -1,10 +1,10 @@
 //! The same raw requests go to Kafka 4.4 and to Odraz, and the replies must be the same, errors included.
 
 mod configs;
-mod outline;
+pub mod outline;
 mod produce;
 mod reads;
-mod side;
+pub mod side;
 mod topics;
 mod transactions;
 
@@ -34,6 +34,9 @@ const DELIBERATE: &[(&str, &str)] = &[
 
 /// Configs that are left out of every reply, and why.
 const DELIBERATE_CONFIGS: &[(&str, &str)] = &[
+    ("min.insync.mirrors", "Kafka has no mirrors yet"),
+    ("mirror.lag.time.max.ms", "Kafka has no mirrors yet"),
+    ("mirror.replication.throttled.replicas", "Kafka has no mirrors yet"),
     ("mirror.unclean.leader.election.enable", "Kafka has no mirrors yet"),
     ("min.insync.replicas", "Kafka stores its default as a cluster-wide config, and so names another origin"),
 ];

@@ -1,9 +1,10 @@
-//! AlterConfigs and IncrementalAlterConfigs, for topics, mirrors and groups.
+//! AlterConfigs and IncrementalAlterConfigs, for topics, mirrors, groups and brokers.
 
 use std::collections::BTreeSet;
 
 use odraz_metadata::Draft;
-use odraz_metadata::config_changes::{APPEND, DELETE, Others, SET, alter_group, alter_mirror, alter_topic};
+use odraz_metadata::config_changes::{APPEND, Others, SET, alter_group, alter_topic};
+use odraz_metadata::throttle::alter_broker;
 use odraz_wire::messages::alter_configs as whole;
 use odraz_wire::messages::incremental_alter_configs::*;
 use odraz_wire::mirror::MIRROR_RESOURCE_TYPE;
@@ -73,22 +74,17 @@ fn alter(
     let (name, changes) = (&resource.resource_name, &resource.configs);
     if changes.iter().any(sets_throttle) {
         return Err(ErrorCode::INVALID_CONFIG.because(
-            "replication cannot be throttled here; leave out --throttle, and move a few partitions at a time",
+            "replication within the cluster cannot be throttled; leave out --throttle, and move a few partitions at a \
+             time. To slow mirrors down, set mirror.replication.throttled.rate",
         ));
     }
-    let only_deletes =
-        others == Others::Keep && changes.iter().all(|change| change.config_operation == DELETE);
     match resource.resource_type {
-        // A broker has no dynamic config to delete. The reassignment tool clears throttles this way.
-        BROKER_RESOURCE_TYPE if only_deletes => Ok(()),
         TOPIC_RESOURCE_TYPE => alter_topic(draft, name, changes, others),
-        MIRROR_RESOURCE_TYPE => alter_mirror(draft, name, changes, others),
+        MIRROR_RESOURCE_TYPE => crate::mirror::alter(call.node, draft, name, changes, others),
         GROUP_RESOURCE_TYPE => alter_group(draft, name, changes, others, &call.node.settings),
-        BROKER_RESOURCE_TYPE => Err(ErrorCode::INVALID_REQUEST.because(
-            "a broker's configs cannot be changed while it runs; edit its properties file and restart it, or set \
-             the config on the topic",
-        )),
-        _ => Err(ErrorCode::INVALID_REQUEST.because("only the configs of topics, mirrors and groups can be changed")),
+        BROKER_RESOURCE_TYPE => alter_broker(draft, name, changes, others),
+        _ => Err(ErrorCode::INVALID_REQUEST
+            .because("only the configs of topics, mirrors, groups and brokers can be changed")),
     }
 }
 

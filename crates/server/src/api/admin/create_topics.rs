@@ -6,11 +6,13 @@ use odraz_metadata::Topic;
 use odraz_metadata::topic_admin::{Builder, Defaults, may_create_automatically};
 use odraz_settings::describe_topic;
 use odraz_wire::ApiError;
+use odraz_wire::acl::Operation;
 use odraz_wire::messages::create_partitions::*;
 use odraz_wire::messages::create_topics::*;
 use tracing::{debug, info};
 
 use super::{decide_all, note_refusal, once_each};
+use crate::access::Resource;
 use crate::api::Call;
 use crate::node::Node;
 
@@ -52,6 +54,12 @@ pub async fn create_automatically(call: &Call<'_>, names: BTreeSet<&str>) {
     let image = node.view().image.clone();
     let wanted: Vec<CreatableTopic> = (names.into_iter())
         .filter(|name| image.topic(name).is_none() && may_create_automatically(&image, name))
+        .filter(|name| {
+            let allows = |operation, resource| call.access.allows(operation, resource);
+            allows(Operation::DESCRIBE, Resource::topic(name))
+                && (allows(Operation::CREATE, Resource::CLUSTER)
+                    || allows(Operation::CREATE, Resource::topic(name)))
+        })
         .map(|name| CreatableTopic {
             name: name.to_owned(),
             num_partitions: -1,

@@ -1,6 +1,10 @@
 //! DescribeConfigs, for topics, this broker, mirrors and groups.
 
-use odraz_settings::{DescribedKey, describe_group, describe_mirror, describe_node, describe_topic};
+use odraz_metadata::throttle::ALL_BROKERS;
+use odraz_settings::throttle::{describe_dynamic, dynamic_node_key};
+use odraz_settings::{
+    ConfigSource, DescribedKey, describe_group, describe_mirror, describe_node, describe_topic,
+};
 use odraz_wire::messages::describe_configs::*;
 use odraz_wire::mirror::MIRROR_RESOURCE_TYPE;
 use odraz_wire::{ApiError, ErrorCode};
@@ -31,14 +35,25 @@ pub async fn handle(call: &Call<'_>, request: DescribeConfigsRequest) -> Describ
 
 fn keys_of(node: &Node, resource: &DescribeConfigsResource) -> Result<Vec<DescribedKey>, ApiError> {
     let (image, name) = (&node.view().image, &resource.resource_name);
+    let with_stored = |mut keys: Vec<DescribedKey>, broker: i32, source| {
+        if let Some(stored) = image.broker_configs.get(&broker) {
+            describe_dynamic(&mut keys, &stored.configs.0, source);
+        }
+        keys
+    };
+    let with_defaults = |keys| with_stored(keys, ALL_BROKERS, ConfigSource::DynamicDefaultBroker);
     match resource.resource_type {
         TOPIC_RESOURCE_TYPE => {
             let topic = image.topic(name).ok_or_else(|| absence(name))?;
             Ok(describe_topic(&topic.record.configs.0, &node.settings.raw))
         }
-        // The empty name stands for cluster-wide defaults, of which there are none.
-        BROKER_RESOURCE_TYPE if name.is_empty() => Ok(Vec::new()),
-        BROKER_RESOURCE_TYPE if *name == node.id().to_string() => Ok(describe_node(&node.settings)),
+        // The empty name stands for cluster-wide defaults.
+        BROKER_RESOURCE_TYPE if name.is_empty() => Ok(with_defaults(Vec::new())),
+        BROKER_RESOURCE_TYPE if *name == node.id().to_string() => Ok(with_stored(
+            with_defaults(describe_node(&node.settings)),
+            node.id(),
+            ConfigSource::DynamicBroker,
+        )),
         BROKER_RESOURCE_TYPE => {
             Err(ErrorCode::INVALID_REQUEST.because(format!("this is broker {}, not {name:?}", node.id())))
         }
@@ -69,7 +84,7 @@ fn entry(
     DescribeConfigsResourceResult {
         name: key.def.name.to_owned(),
         value: shown(key.value),
-        read_only: resource_type == BROKER_RESOURCE_TYPE,
+        read_only: resource_type == BROKER_RESOURCE_TYPE && dynamic_node_key(key.def.name).is_none(),
         config_source: key.source.code(),
         is_sensitive: key.def.sensitive,
         synonyms: synonyms.collect(),

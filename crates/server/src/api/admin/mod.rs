@@ -19,7 +19,7 @@ use super::Call;
 
 pub const TOPIC_RESOURCE_TYPE: i8 = 2;
 const BROKER_RESOURCE_TYPE: i8 = 4;
-const GROUP_RESOURCE_TYPE: i8 = 32;
+pub const GROUP_RESOURCE_TYPE: i8 = 32;
 
 /// Decides on all items of a request in one metadata update, and gives the result of each.
 async fn decide_all<T: Clone>(

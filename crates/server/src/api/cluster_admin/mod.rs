@@ -19,7 +19,7 @@ use crate::node::Node;
 const PEER_PATIENCE: Duration = Duration::from_secs(2);
 
 /// An image with every change that was confirmed through any node. Without a quorum, the last that this node has.
-async fn latest_image(node: &Node) -> Arc<Image> {
+pub(super) async fn latest_image(node: &Node) -> Arc<Image> {
     if node.metadata.quorum.status().leader.is_some() {
         let _ = timeout(PEER_PATIENCE, node.metadata.update(|_| Ok(()))).await;
     }

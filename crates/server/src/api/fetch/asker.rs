@@ -1,15 +1,19 @@
 //! Who fetches, and what follows from that: which replica may answer, and how far it reads.
 
+use std::net::IpAddr;
 use std::sync::Arc;
 
 use odraz_log::ReadLimit;
 use odraz_metadata::LocalEpoch;
 use odraz_replica::Position;
 use odraz_wire::ErrorCode;
+use odraz_wire::acl::Operation;
 use odraz_wire::messages::fetch::{FetchPartition, FetchRequest, ReplicaState};
 
 use super::read_limit;
+use crate::access::{Access, Resource};
 use crate::api::Call;
+use crate::api::synchrony::reads_ahead;
 use crate::node::Node;
 use crate::replicas::{Replica, TopicRef, View};
 
@@ -19,7 +23,14 @@ pub struct Asker<'a> {
     pub follower: Option<ReplicaState>,
     /// A consumer's, if it may be sent to a follower there.
     rack: Option<String>,
+    access: Access,
+    client_id: &'a str,
+    /// Whoever does needs the right of a broker, and then none on topics.
+    claims_to_follow: bool,
 }
+
+/// What the rights of a session's partitions depend on, besides the metadata.
+pub type Standing = Option<(Arc<str>, IpAddr, bool)>;
 
 impl<'a> Asker<'a> {
     pub fn new(call: &Call<'a>, request: &FetchRequest) -> Self {
@@ -29,7 +40,26 @@ impl<'a> Asker<'a> {
             && !request.rack_id.is_empty()
             && call.node.settings.cluster.reads_from_followers;
         let limit = if follower.is_some() { ReadLimit::End } else { read_limit(request.isolation_level) };
-        Self { node: call.node, limit, follower, rack: has_rack.then(|| request.rack_id.clone()) }
+        Self {
+            node: call.node,
+            limit,
+            follower,
+            rack: has_rack.then(|| request.rack_id.clone()),
+            access: call.access.clone(),
+            client_id: call.client_id,
+            claims_to_follow: request.replica_id >= 0 || request.replica_state.replica_id >= 0,
+        }
+    }
+
+    pub fn standing(&self) -> Standing {
+        self.access.identity().map(|(principal, address)| (principal, address, self.claims_to_follow))
+    }
+
+    /// How far it reads this replica, if that is not the same for all.
+    pub fn own_limit(&self, replica: &Replica) -> Option<i64> {
+        let is_mirror = self.limit == ReadLimit::HighWatermark
+            && reads_ahead(self.client_id, &self.access, &replica.topic);
+        is_mirror.then(|| replica.replicated_offset())
     }
 
     /// The replica that may answer. A follower that has fallen out of sync sends its consumers back to the leader.
@@ -39,6 +69,12 @@ impl<'a> Asker<'a> {
         topic: TopicRef<'_>,
         wanted: &FetchPartition,
     ) -> Result<&'v Arc<Replica>, ErrorCode> {
+        if self.claims_to_follow {
+            (self.access.require(Operation::CLUSTER_ACTION, Resource::CLUSTER))
+                .or(Err(ErrorCode::TOPIC_AUTHORIZATION_FAILED))?;
+        } else {
+            self.access.require_topic(Operation::READ, topic).map_err(|error| error.code)?;
+        }
         let replica = view.replica(topic, wanted.partition, wanted.current_leader_epoch)?;
         let role = replica.role();
         let may_answer = match &self.follower {
@@ -47,6 +83,7 @@ impl<'a> Asker<'a> {
                 role.leads
                     || (self.rack.is_some()
                         && self.rack == self.node.settings.rack
+                        && !role.owes_cut
                         && role.partition.isr.contains(&self.node.id()))
             }
         };
@@ -54,9 +91,13 @@ impl<'a> Asker<'a> {
     }
 
     /// A leader forgets where a follower is when it leaves the ISR. If the follower has caught up meanwhile, its
-    /// session has no new offset to tell.
+    /// session has no new offset to tell. Nor has it after the follower has registered again.
     pub fn is_forgotten_by(&self, replica: &Replica) -> bool {
-        self.follower.as_ref().is_some_and(|asking| replica.follower_position(asking.replica_id).is_none())
+        self.follower.as_ref().is_some_and(|asking| {
+            replica
+                .follower_position(asking.replica_id)
+                .is_none_or(|known| known.broker_epoch < asking.replica_epoch)
+        })
     }
 
     /// Takes a follower's fetch offset as its acknowledgement.

@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use odraz_log::{Fetched, LogError, Offsets, ReadLimit, ReadRequest};
 use odraz_wire::messages::fetch::*;
+use odraz_wire::synchrony::CONTINUING_REPLICA_ID;
 use odraz_wire::{ErrorCode, Records};
 use tokio::time::{Instant, timeout_at};
 use tracing::debug;
@@ -18,7 +19,7 @@ use super::{Answer, Call};
 use crate::net::Stored;
 use crate::replicas::{Replica, View};
 use asker::Asker;
-use session::{Entry, Finding, Session};
+use session::{Entry, Finding, Session, as_shown};
 pub use sessions::FetchSessions;
 
 pub const READ_COMMITTED: i8 = 1;
@@ -54,6 +55,7 @@ pub async fn handle(call: &Call<'_>, mut request: FetchRequest) -> Answer<FetchR
     let max_bytes = request.max_bytes.min(node.settings.fetch_max_bytes).max(0) as usize;
     let min_bytes = max_bytes.min(request.min_bytes.max(0) as usize);
     let mut session = shared.lock().await;
+    session.begin(request.replica_state.replica_id == CONTINUING_REPLICA_ID);
     let mut is_due = wait.is_zero() || min_bytes == 0 || session.is_empty();
     let mut is_current = false;
     loop {
@@ -66,10 +68,12 @@ pub async fn handle(call: &Call<'_>, mut request: FetchRequest) -> Answer<FetchR
         } else {
             node.workers.aside(move || read_all(reads, max_bytes, limit)).await
         };
-        let mut size_bytes = 0;
+        let (mut size_bytes, mut crowded_out) = (0, None);
         for (slot, finding) in results {
-            if let Finding::Batches(fetched, _) = &finding {
-                size_bytes += fetched.size_bytes();
+            match &finding {
+                Finding::Batches(fetched, _) => size_bytes += fetched.size_bytes(),
+                Finding::Idle(_) if size_bytes > 0 => crowded_out = crowded_out.or(Some(findings[slot].0)),
+                _ => {}
             }
             findings[slot].1 = finding;
         }
@@ -92,7 +96,9 @@ pub async fn handle(call: &Call<'_>, mut request: FetchRequest) -> Answer<FetchR
             matches!(finding, Finding::Error(_) | Finding::Diverged(..) | Finding::Redirect(..))
         });
         if is_due || is_urgent || size_bytes >= min_bytes {
-            return respond(call, &view, &mut session, findings, limit);
+            let answer = respond(call, &view, &mut session, findings, limit, asker.follower.is_some());
+            crowded_out.inspect(|position| session.read_first(*position));
+            return answer;
         }
         if asker.follower.is_some()
             && findings.iter().any(|(position, finding)| session.entry(*position).is_news(finding))
@@ -109,31 +115,40 @@ struct Read {
     offset: i64,
     max_bytes: usize,
     hot: bool,
+    own_limit: Option<i64>,
 }
 
 impl Read {
     fn of(slot: usize, (position, finding): &(usize, Finding), session: &Session) -> Option<Self> {
-        let Finding::Readable(replica) = finding else { return None };
+        let &Finding::Readable(ref replica, own_limit) = finding else { return None };
         let wanted = &session.entry(*position).wanted;
         let (offset, max_bytes) = (wanted.fetch_offset, wanted.partition_max_bytes.max(0) as usize);
-        Some(Self { slot, replica: replica.clone(), offset, max_bytes, hot: replica.reader.is_hot(offset) })
+        Some(Self {
+            slot,
+            replica: replica.clone(),
+            offset,
+            max_bytes,
+            hot: replica.reader.is_hot(offset),
+            own_limit,
+        })
     }
 }
 
 /// The first batch of a reply goes out whatever its size, or a large one would stall its reader.
 fn read_all(reads: Vec<Read>, max_bytes: usize, up_to: ReadLimit) -> Vec<(usize, Finding)> {
     let mut taken_bytes = 0;
-    let read = |Read { slot, replica, offset, max_bytes: partition_max_bytes, hot }| {
+    let read = |Read { slot, replica, offset, max_bytes: partition_max_bytes, hot, own_limit }| {
         let room_bytes = partition_max_bytes.min(max_bytes.saturating_sub(taken_bytes));
         if room_bytes == 0 && taken_bytes > 0 {
-            return (slot, Finding::Idle(replica.reader.offsets()));
+            return (slot, Finding::Idle(as_shown(replica.reader.offsets(), own_limit)));
         }
-        match replica.reader.read(ReadRequest {
+        let read = replica.reader.read(ReadRequest {
             offset,
             max_bytes: room_bytes,
             at_least_one_batch: taken_bytes == 0,
-            up_to,
-        }) {
+            up_to: own_limit.map_or(up_to, ReadLimit::Below),
+        });
+        match read.map(|fetched| Fetched { offsets: as_shown(fetched.offsets, own_limit), ..fetched }) {
             Ok(fetched) if fetched.ranges.is_empty() => (slot, Finding::Idle(fetched.offsets)),
             Ok(fetched) => {
                 taken_bytes += fetched.size_bytes();
@@ -151,11 +166,15 @@ fn respond(
     session: &mut Session,
     findings: Vec<(usize, Finding)>,
     limit: ReadLimit,
+    is_follower: bool,
 ) -> Answer<FetchResponse> {
     let mut response = FetchResponse { session_id: session.id, ..Default::default() };
     let mut stored = Vec::new();
     for (position, finding) in findings {
         let Some(entry) = session.note_reply(position, &finding) else { continue };
+        if let (Finding::Batches(fetched, _), Some(replica)) = (&finding, entry.replica()) {
+            replica.traffic.note_fetched(fetched.size_bytes(), is_follower);
+        }
         let data = partition_data(view, entry, finding, limit, &mut stored);
         match response.responses.last_mut() {
             Some(last) if (last.topic.as_str(), last.topic_id) == (&*entry.topic, entry.topic_id) => {
@@ -211,7 +230,7 @@ fn partition_data(
         Finding::Redirect(offsets, preferred_read_replica) => {
             PartitionData { preferred_read_replica, ..with_offsets(offsets) }
         }
-        Finding::Readable(replica) => with_offsets(replica.reader.offsets()),
+        Finding::Readable(replica, own_limit) => with_offsets(as_shown(replica.reader.offsets(), own_limit)),
         Finding::Diverged(offsets, diverging_epoch) => {
             PartitionData { diverging_epoch, ..with_offsets(offsets) }
         }
@@ -235,8 +254,9 @@ fn partition_data(
             let current_leader = partition.filter(|_| moved && entry.by_id).map(|partition| {
                 LeaderIdAndEpoch { leader_id: partition.leader, leader_epoch: partition.leader_epoch.0 }
             });
-            // Kafka sends an empty list for a partition that does not exist, and none with other errors.
-            let aborted_transactions = partition.is_none().then(Vec::new);
+            // Kafka sends an empty list for a partition that does not exist or may not be read, and none with other errors.
+            let is_hidden = partition.is_none() || error_code == ErrorCode::TOPIC_AUTHORIZATION_FAILED;
+            let aborted_transactions = is_hidden.then(Vec::new);
             let current_leader = current_leader.unwrap_or_default();
             PartitionData { error_code, current_leader, aborted_transactions, ..bare }
         }

@@ -3,12 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use odraz_log::{Fetched, Offsets};
+use odraz_log::{Fetched, Offsets, ReadLimit};
 use odraz_wire::messages::fetch::{EpochEndOffset, FetchPartition, FetchTopic, ForgottenTopic};
 use odraz_wire::{ErrorCode, Uuid};
 use tokio::sync::Notify;
 
-use super::asker::Asker;
+use super::asker::{Asker, Standing};
 use crate::api::offset_for_leader_epoch::epoch_end;
 use crate::replicas::{Replica, TopicRef, View};
 
@@ -25,6 +25,8 @@ pub struct Session {
     first_position: usize,
     /// The view in which the entries' replicas were looked up.
     resolved_in: std::sync::Weak<View>,
+    /// For whom. Any connection that knows a session's ID can use it.
+    resolved_for: Standing,
 }
 
 pub struct Entry {
@@ -38,14 +40,16 @@ pub struct Entry {
     access: Option<ErrorCode>,
     /// Whether a follower's position has been passed on since it last changed.
     is_acknowledged: bool,
+    /// Where the batches of the last reply ended.
+    sent_until: Option<i64>,
     /// High watermark, last stable offset and log start.
     told: Option<(i64, i64, i64)>,
 }
 
 pub enum Finding {
     Idle(Offsets),
-    /// There may be batches to read.
-    Readable(Arc<Replica>),
+    /// There may be batches to read. For a synchronous mirror, with the offset that it takes for the high watermark.
+    Readable(Arc<Replica>, Option<i64>),
     /// With whether they are in the page cache.
     Batches(Fetched, bool),
     Diverged(Offsets, EpochEndOffset),
@@ -56,8 +60,8 @@ pub enum Finding {
 
 impl Session {
     pub fn new(id: i32, by_id: bool) -> Self {
-        let (wake, positions, resolved_in) = Default::default();
-        Self { id, wake, by_id, entries: Vec::new(), positions, first_position: 0, resolved_in }
+        let (wake, positions, resolved_in, resolved_for) = Default::default();
+        Self { id, wake, by_id, entries: Vec::new(), positions, first_position: 0, resolved_in, resolved_for }
     }
 
     pub fn len(&self) -> usize {
@@ -97,6 +101,7 @@ impl Session {
                             replica: None,
                             access: None,
                             is_acknowledged: false,
+                            sent_until: None,
                             told: None,
                         });
                     }
@@ -116,10 +121,20 @@ impl Session {
         }
     }
 
+    /// For each request. One that `continues` was sent before the last reply came, and reads on from there.
+    pub fn begin(&mut self, continues: bool) {
+        for entry in &mut self.entries {
+            if let Some(offset) = entry.sent_until.take().filter(|_| continues) {
+                // The leader epoch that it names still fences it.
+                (entry.wanted.fetch_offset, entry.wanted.last_fetched_epoch) = (offset, -1);
+            }
+        }
+    }
+
     /// What there is to say, by position, in the order in which to read. Partitions with no news are left out.
     pub fn survey(&mut self, view: &Arc<View>, asker: &Asker<'_>) -> Vec<(usize, Finding)> {
-        if self.resolved_in.as_ptr() != Arc::as_ptr(view) {
-            self.resolved_in = Arc::downgrade(view);
+        if self.resolved_in.as_ptr() != Arc::as_ptr(view) || self.resolved_for != asker.standing() {
+            (self.resolved_in, self.resolved_for) = (Arc::downgrade(view), asker.standing());
             self.entries.iter_mut().for_each(|entry| entry.access = None);
         }
         let first = self.first_position.min(self.entries.len());
@@ -134,6 +149,11 @@ impl Session {
         findings
     }
 
+    /// For a partition whose batch did not fit. Smaller ones behind it could otherwise take its turn for ever.
+    pub fn read_first(&mut self, position: usize) {
+        self.first_position = position;
+    }
+
     /// Notes that a finding goes into the reply, and returns its entry. `None` if the client knows it already.
     pub fn note_reply(&mut self, position: usize, finding: &Finding) -> Option<&Entry> {
         let entry = &mut self.entries[position];
@@ -141,13 +161,19 @@ impl Session {
             Finding::Idle(offsets) if entry.told == Some(told(*offsets)) => return None,
             Finding::Idle(offsets) => Some(told(*offsets)),
             Finding::Batches(fetched, _) => {
-                self.first_position = position + 1;
+                (self.first_position, entry.sent_until) = (position + 1, Some(fetched.next_offset));
                 Some(told(fetched.offsets))
             }
-            Finding::Readable(_) | Finding::Diverged(..) | Finding::Redirect(..) | Finding::Error(_) => None,
+            Finding::Readable(..) | Finding::Diverged(..) | Finding::Redirect(..) | Finding::Error(_) => None,
         };
         Some(entry)
     }
+}
+
+pub fn as_shown(offsets: Offsets, own_limit: Option<i64>) -> Offsets {
+    let high_watermark =
+        own_limit.map_or(offsets.high_watermark, |limit| offsets.limit(ReadLimit::Below(limit)));
+    Offsets { high_watermark, ..offsets }
 }
 
 fn told(offsets: Offsets) -> (i64, i64, i64) {
@@ -161,6 +187,10 @@ impl Entry {
 
     pub fn topic_ref(&self) -> TopicRef<'_> {
         TopicRef::new(self.by_id, &self.topic, self.topic_id)
+    }
+
+    pub fn replica(&self) -> Option<&Arc<Replica>> {
+        self.replica.as_ref()
     }
 
     pub fn is_past_log_start(&self) -> bool {
@@ -189,8 +219,9 @@ impl Entry {
         let Some(replica) = self.replica.as_ref().filter(|_| !access.is_error()) else {
             return Finding::Error(access);
         };
+        let own_limit = asker.own_limit(replica);
         let (offsets, FetchPartition { fetch_offset, last_fetched_epoch, .. }) =
-            (replica.reader.offsets(), &self.wanted);
+            (as_shown(replica.reader.offsets(), own_limit), &self.wanted);
         // Only the leader can tell a consumer that its offset does not exist.
         let misfit = |finding| {
             if replica.role().leads { finding } else { Finding::Error(ErrorCode::NOT_LEADER_OR_FOLLOWER) }
@@ -213,7 +244,9 @@ impl Entry {
         }
         match asker.nearer_replica(view, replica, *fetch_offset) {
             Some(follower) => Finding::Redirect(offsets, follower),
-            None if *fetch_offset < offsets.limit(asker.limit) => Finding::Readable(replica.clone()),
+            None if *fetch_offset < offsets.limit(asker.limit) => {
+                Finding::Readable(replica.clone(), own_limit)
+            }
             None => Finding::Idle(offsets),
         }
     }

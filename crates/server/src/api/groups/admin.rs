@@ -15,7 +15,7 @@ use odraz_wire::{ApiError, ErrorCode};
 use super::check_group_id;
 use crate::api::Call;
 
-/// The ACL operations that apply to a group, as a bit set. Without an authorizer all are allowed.
+/// The ACL operations that apply to a group, as a bit set. The guard removes those denied.
 const GROUP_OPERATIONS: i32 = 0b1101_0100_1000;
 /// Before it, DescribeGroups calls an unknown group dead, without an error.
 const FIRST_VERSION_WITH_NOT_FOUND: i16 = 6;

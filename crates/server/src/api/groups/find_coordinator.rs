@@ -6,9 +6,9 @@ use odraz_wire::{ApiError, ErrorCode};
 use crate::api::Call;
 use crate::api::metadata::reachable_brokers;
 
-const GROUP_KEY_TYPE: i8 = 0;
-const TRANSACTION_KEY_TYPE: i8 = 1;
-const FIRST_VERSION_WITH_MANY_KEYS: i16 = 4;
+pub const GROUP_KEY_TYPE: i8 = 0;
+pub const TRANSACTION_KEY_TYPE: i8 = 1;
+pub const FIRST_VERSION_WITH_MANY_KEYS: i16 = 4;
 
 pub async fn handle(call: &Call<'_>, request: FindCoordinatorRequest) -> FindCoordinatorResponse {
     let ready = match request.key_type {

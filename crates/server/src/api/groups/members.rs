@@ -1,6 +1,6 @@
 //! JoinGroup, SyncGroup, Heartbeat, LeaveGroup and ConsumerGroupHeartbeat.
 
-use odraz_coordinator::Client;
+use odraz_coordinator::{Client, Identity};
 use odraz_wire::messages::consumer_group_heartbeat::{
     ConsumerGroupHeartbeatRequest, ConsumerGroupHeartbeatResponse,
 };
@@ -17,7 +17,12 @@ const FIRST_VERSION_WITH_MANY_LEAVERS: i16 = 3;
 pub fn client(call: &Call<'_>) -> Client {
     // The slash is how Java prints an address, and tools expect it.
     let host = format!("/{}", call.peer.address.ip().to_canonical());
-    Client { id: call.client_id.to_owned(), host, version: call.version }
+    let identity = call.access.identity().map(|(principal, address)| Identity {
+        principal: principal.to_string(),
+        address: address.to_string(),
+        is_allowed_by_default: call.node.settings.access.allows_everyone_without_acl,
+    });
+    Client { id: call.client_id.to_owned(), host, version: call.version, identity }
 }
 
 pub async fn join(call: &Call<'_>, request: JoinGroupRequest) -> JoinGroupResponse {

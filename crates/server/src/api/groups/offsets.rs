@@ -16,7 +16,7 @@ use crate::api::answer::Answer;
 use crate::mirror::clamp_synced;
 
 const FIRST_VERSION_WITH_GROUP_ERROR: i16 = 2;
-const FIRST_VERSION_WITH_MANY_GROUPS: i16 = 8;
+pub const FIRST_VERSION_WITH_MANY_GROUPS: i16 = 8;
 
 /// Commits that a client sends without waiting share one write.
 pub async fn commit(call: &Call<'_>, request: OffsetCommitRequest) -> Answer<OffsetCommitResponse> {
@@ -32,7 +32,7 @@ pub async fn commit(call: &Call<'_>, request: OffsetCommitRequest) -> Answer<Off
     }))
 }
 
-fn refused(topic: &OffsetCommitRequestTopic, error_code: ErrorCode) -> OffsetCommitResponseTopic {
+pub fn refused(topic: &OffsetCommitRequestTopic, error_code: ErrorCode) -> OffsetCommitResponseTopic {
     let indexes = topic.partitions.iter().map(|partition| partition.partition_index);
     OffsetCommitResponseTopic {
         name: topic.name.clone(),
@@ -104,14 +104,25 @@ async fn fetch_single(call: &Call<'_>, request: OffsetFetchRequest) -> OffsetFet
     };
     let topics = request.topics.as_ref().map(|topics| topics.iter().map(wanted).collect());
     let group = OffsetFetchRequestGroup { group_id: request.group_id, topics, ..Default::default() };
-    let topics = match fetch_group(call, group, request.require_stable).await {
-        Ok(topics) => topics.into_iter().map(in_older_layout).collect(),
-        Err(error_code) if call.version >= FIRST_VERSION_WITH_GROUP_ERROR => {
-            return OffsetFetchResponse { error_code, ..Default::default() };
-        }
-        Err(code) => request.topics.into_iter().flatten().map(|topic| failed(topic, code)).collect(),
-    };
-    OffsetFetchResponse { topics, ..Default::default() }
+    match fetch_group(call, group, request.require_stable).await {
+        Ok(topics) => OffsetFetchResponse {
+            topics: topics.into_iter().map(in_older_layout).collect(),
+            ..Default::default()
+        },
+        Err(code) => refused_single(request.topics, call.version, code),
+    }
+}
+
+pub fn refused_single(
+    topics: Option<Vec<OffsetFetchRequestTopic>>,
+    version: i16,
+    error_code: ErrorCode,
+) -> OffsetFetchResponse {
+    if version >= FIRST_VERSION_WITH_GROUP_ERROR {
+        return OffsetFetchResponse { error_code, ..Default::default() };
+    }
+    let topics = topics.into_iter().flatten().map(|topic| failed(topic, error_code));
+    OffsetFetchResponse { topics: topics.collect(), ..Default::default() }
 }
 
 fn in_older_layout(topic: OffsetFetchResponseTopics) -> OffsetFetchResponseTopic {

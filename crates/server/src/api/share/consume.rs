@@ -114,7 +114,7 @@ pub async fn fetch(call: &Call<'_>, request: ShareFetchRequest) -> Answer<ShareF
         }
     };
     let named = acknowledgements!(request.topics);
-    let acknowledged = share::acknowledge(node, &session, &named, request.is_renew_ack).await;
+    let acknowledged = share::acknowledge(node, &session, &call.access, &named, request.is_renew_ack).await;
     let forgotten = request.forgotten_topics_data.iter().flat_map(|topic| {
         topic.partitions.iter().map(|&index| PartitionId { topic_id: topic.topic_id, index })
     });
@@ -123,14 +123,14 @@ pub async fn fetch(call: &Call<'_>, request: ShareFetchRequest) -> Answer<ShareF
     if request.share_session_epoch == CLOSING_EPOCH {
         session.close(node);
     } else if !request.is_renew_ack {
-        share::confirm(node, &session, &added).await;
+        share::confirm(node, &session, &call.access, &added).await;
         let demand = Demand {
             member: session.member.clone(),
             max_records: request.max_records.into(),
             is_strict: request.share_acquire_mode == RECORD_LIMIT_MODE,
         };
         let max_bytes = request.max_bytes.min(node.settings.fetch_max_bytes).max(0) as usize;
-        deliveries = share::fetch(node, &session, &demand, max_bytes, deadline).await;
+        deliveries = share::fetch(node, &session, &call.access, &demand, max_bytes, deadline).await;
     }
     fetch_answer(call, &session, acknowledged, deliveries)
 }
@@ -189,7 +189,7 @@ pub async fn acknowledge(call: &Call<'_>, request: ShareAcknowledgeRequest) -> S
         }
     };
     let named = acknowledgements!(request.topics);
-    let acknowledged = share::acknowledge(node, &session, &named, request.is_renew_ack).await;
+    let acknowledged = share::acknowledge(node, &session, &call.access, &named, request.is_renew_ack).await;
     if epoch == CLOSING_EPOCH {
         session.close(node);
     }

@@ -12,7 +12,7 @@ use crate::transactions::{Claim, clear};
 
 const FIRST_VERSION_WITH_ABORTABLE: i16 = 4;
 const FIRST_VERSION_THAT_ADDS: i16 = 5;
-const FIRST_VERSION_WITH_IDS: i16 = 6;
+pub const FIRST_VERSION_WITH_IDS: i16 = 6;
 
 pub async fn commit(call: &Call<'_>, request: TxnOffsetCommitRequest) -> TxnOffsetCommitResponse {
     let staged = stage(call, &request).await;

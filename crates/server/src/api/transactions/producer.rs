@@ -13,7 +13,7 @@ use odraz_wire::messages::{
 
 use crate::api::Call;
 use crate::groups::OFFSETS_TOPIC;
-use crate::transactions::{ask, await_completion};
+use crate::transactions::{ask, await_completion, awaits_mirrors, is_handed_over};
 
 const FIRST_INIT_VERSION_WITH_FENCED: i16 = 4;
 const FIRST_VERSION_WITH_FENCED: i16 = 2;
@@ -136,12 +136,22 @@ pub async fn end(call: &Call<'_>, request: EndTxnRequest) -> EndTxnResponse {
         if !is_sure {
             return Err(ErrorCode::COORDINATOR_NOT_AVAILABLE);
         }
-        let next = ask(call.node, id, move |shard, id, turn| {
-            shard.end(id, producer, commits, raises_epoch, spare_id, turn)
+        let (next, topics) = ask(call.node, id, move |shard, id, turn| {
+            let next = shard.end(id, producer, commits, raises_epoch, spare_id, turn)?;
+            Ok((next, shard.describe(id)?.topics))
         })
         .await?;
         // The outcome stands either way. Waiting lets readers see it at once, and the next transaction begin.
-        await_completion(call.node, id).await;
+        if !await_completion(call.node, id).await && commits && awaits_mirrors(call.node, id).await {
+            // Clients repeat the request, and a repeat succeeds once the markers are committed.
+            return Err(ErrorCode::CONCURRENT_TRANSACTIONS);
+        }
+        let image = &call.node.view().image;
+        let mut partitions =
+            topics.iter().flat_map(|part| part.partitions.iter().map(|index| (&part.topic, *index)));
+        if commits && partitions.any(|(topic, index)| is_handed_over(call.node, image, topic, index)) {
+            return Err(ErrorCode::PRODUCER_FENCED);
+        }
         Ok(next)
     }
     .await;

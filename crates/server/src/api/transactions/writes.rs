@@ -6,14 +6,35 @@ use std::sync::Arc;
 use odraz_coordinator::Producer;
 use odraz_log::Log;
 use odraz_records::BatchHeader;
-use odraz_wire::{ApiError, ErrorCode};
+use odraz_wire::acl::Operation;
+use odraz_wire::messages::produce::{PartitionProduceData, TopicProduceData};
+use odraz_wire::{ApiError, ErrorCode, Records};
 
+use crate::access::Resource;
 use crate::api::Call;
 use crate::replicas::Replica;
 use crate::transactions::{Claim, clear};
 
 const FIRST_VERSION_WITH_ABORTABLE: i16 = 11;
 const FIRST_VERSION_THAT_ADDS: i16 = 12;
+
+/// As in Kafka, one transactional batch that may not be written fails the whole request.
+pub fn check_transaction(
+    call: &Call<'_>,
+    id: Option<&str>,
+    topics: &[TopicProduceData],
+) -> Result<(), ApiError> {
+    let is_transactional = |data: &PartitionProduceData| {
+        BatchHeader::parse(&Records::bytes(data.records.clone()))
+            .is_ok_and(|header| header.is_transactional())
+    };
+    match id {
+        _ if !topics.iter().flat_map(|topic| &topic.partition_data).any(is_transactional) => Ok(()),
+        Some(id) => call.access.require(Operation::WRITE, Resource::transaction(id)),
+        None => Err(ErrorCode::TRANSACTIONAL_ID_AUTHORIZATION_FAILED
+            .because("a transactional batch needs a transactional ID")),
+    }
+}
 
 /// Clears a request's transactional batches with their coordinator. Returns the refusals, by position.
 pub async fn clear_batches(

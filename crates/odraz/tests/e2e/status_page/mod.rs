@@ -1,0 +1,7 @@
+//! The status page, in a real browser.
+
+mod cluster;
+mod pictures;
+mod scale;
+mod story;
+mod support;

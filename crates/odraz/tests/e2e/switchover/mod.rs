@@ -1,0 +1,7 @@
+//! The planned move: it loses nothing, or changes nothing.
+
+mod between_odraz;
+mod from_kafka;
+mod rights;
+mod support;
+mod undo;
