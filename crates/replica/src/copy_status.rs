@@ -21,6 +21,10 @@ impl Contact {
         Self { patience_ms, ..Self::default() }
     }
 
+    pub fn last_reply_ms(&self) -> i64 {
+        self.last_reply_ms.load(Ordering::Relaxed)
+    }
+
     /// Notes a reply, and returns the time of the one before.
     pub fn replied(&self, now_ms: i64) -> i64 {
         self.last_reply_ms.swap(now_ms, Ordering::Relaxed)
@@ -75,7 +79,7 @@ impl CopyStatus {
         ends: (i64, i64),
         previous_reply_ms: i64,
     ) -> Option<String> {
-        let now_ms = contact.last_reply_ms.load(Ordering::Relaxed);
+        let now_ms = contact.last_reply_ms();
         if self.contact.is_some() && self.source_end.is_some_and(|end| end <= ends.0) {
             self.caught_up_ms = Some(previous_reply_ms);
         }
@@ -109,6 +113,11 @@ impl CopyStatus {
         }
     }
 
+    /// Notes that from now on other replies cover the partition, if any did.
+    pub fn hand_over(&mut self, contact: &Arc<Contact>) {
+        self.contact = self.contact.as_ref().map(|_| contact.clone());
+    }
+
     /// Notes whose reply was just observed. Says whether that is news.
     pub fn agree(&mut self, broker: i32, remote_epoch: i32, local_epoch: LocalEpoch) -> bool {
         let agreement = Agreement { broker, remote_epoch, local_epoch };
@@ -119,7 +128,7 @@ impl CopyStatus {
     pub fn agreement(&self, now_ms: i64) -> Option<Agreement> {
         let contact = self.contact.as_ref()?;
         self.agreement
-            .filter(|_| now_ms - contact.last_reply_ms.load(Ordering::Relaxed) <= contact.patience_ms)
+            .filter(|_| now_ms - contact.last_reply_ms() <= contact.patience_ms)
     }
 
     /// Notes a failed attempt. Returns the number in a row, and whether the problem is a new one.
@@ -149,7 +158,7 @@ impl CopyStatus {
     fn detach(&mut self, local_end: i64) {
         self.agreement = None;
         if let Some(contact) = self.contact.take() {
-            self.lost_contact_ms = Some(contact.last_reply_ms.load(Ordering::Relaxed));
+            self.lost_contact_ms = Some(contact.last_reply_ms());
             if self.source_end.is_some_and(|end| end <= local_end) {
                 self.caught_up_ms = self.lost_contact_ms;
             }
@@ -157,7 +166,7 @@ impl CopyStatus {
     }
 
     pub fn health(&self, local_end: i64, now_ms: i64) -> CopyHealth {
-        let live_ms = self.contact.as_ref().map(|contact| contact.last_reply_ms.load(Ordering::Relaxed));
+        let live_ms = self.contact.as_ref().map(|contact| contact.last_reply_ms());
         let contact_age_ms = live_ms.or(self.lost_contact_ms).map(|at_ms| (now_ms - at_ms).max(0));
         let silent = self.contact.as_ref().is_some_and(|contact| contact_age_ms > Some(contact.patience_ms));
         let source_end = self.source_end.filter(|_| self.contact.is_some() && !silent);

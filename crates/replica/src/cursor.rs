@@ -179,6 +179,29 @@ impl Cursor {
         step
     }
 
+    /// Takes a reply that was asked from `offset`, at or before the last batch, and may have come over any connection.
+    /// `None` unless it has that batch too, or holds nothing new. The cursor must then be dropped.
+    pub fn splice(&mut self, offset: i64, mut reply: PartitionData) -> Option<Copied> {
+        let bytes = Records::bytes(reply.records.take());
+        let earlier = batches(&bytes).map_while(Result::ok).take_while(|it| it.header.next_offset() < self.next_offset);
+        let earlier_bytes: usize = earlier.map(|batch| batch.bytes.len()).sum();
+        if offset >= self.next_offset || self.last_batch.is_none() {
+            return None;
+        }
+        (self.confirmed, self.remote_is_behind) = (false, false);
+        let records = Some(Records::Inline(bytes.slice(earlier_bytes..)));
+        match self.advance(PartitionData { records, ..reply }) {
+            Step::Append(copied) => Some(copied),
+            Step::Unconfirmed if earlier_bytes > 0 && !self.remote_is_behind => Some(self.nothing()),
+            _ => None,
+        }
+    }
+
+    fn nothing(&self) -> Copied {
+        let (after_offset, highest_epoch) = (self.next_offset, SourceEpoch::UNKNOWN);
+        Copied { after_offset, batches: Bytes::new(), highest_epoch, has_gaps: false }
+    }
+
     /// The CRC covers neither a batch's base offset nor its epoch. A source sends nothing beyond its own.
     fn plausible(&self, header: BatchHeader, high_watermark: i64) -> Result<BatchHeader, BatchError> {
         let invalid = |field| Err(BatchError::InvalidHeader { offset: self.next_offset, field });
@@ -191,13 +214,7 @@ impl Cursor {
     }
 
     fn take_batches(&mut self, bytes: Bytes, was_confirmed: bool, high_watermark: i64) -> Step {
-        let mut copied = Copied {
-            after_offset: self.next_offset,
-            batches: Bytes::new(),
-            highest_epoch: SourceEpoch::UNKNOWN,
-            has_gaps: false,
-        };
-        let mut taken_bytes = 0;
+        let (mut copied, mut taken_bytes) = (self.nothing(), 0);
         for batch in batches(&bytes) {
             let header = match batch.and_then(|batch| self.plausible(batch.header, high_watermark)) {
                 Ok(header) => header,

@@ -11,6 +11,7 @@ mod data_dirs;
 mod environment;
 mod groups;
 mod http;
+mod memory;
 mod metadata_store;
 mod metrics;
 mod mirror;

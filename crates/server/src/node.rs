@@ -19,6 +19,7 @@ use crate::cluster::controller::Liveness;
 use crate::data_dirs::DataDirs;
 use crate::environment::Environment;
 use crate::groups::Groups;
+use crate::memory::{MemoryPool, RequestMemory};
 use crate::metadata_store::MetadataStore;
 use crate::mirror::Sources;
 use crate::net::Listener;
@@ -43,6 +44,8 @@ pub struct Node {
     pub is_cut_off: AtomicBool,
     pub follower_caught_up: Notify,
     pub workers: Workers,
+    pub backlog_memory: MemoryPool,
+    pub request_memory: RequestMemory,
     pub metadata: MetadataStore,
     pub views: watch::Sender<Arc<View>>,
     pub sources: Sources,
@@ -78,6 +81,8 @@ impl Node {
             )
             .await?,
             workers: Workers::start(thread_count).map_err(StartError::Threads)?,
+            backlog_memory: MemoryPool::new(settings.backlog_memory_bytes),
+            request_memory: RequestMemory::new(settings.request_memory_bytes),
             incarnation: env.random_id(),
             liveness: Liveness::default(),
             denials: Denials::default(),

@@ -41,8 +41,9 @@ pub static MIRROR_KEYS: &[KeyDef] = &[
     key("fetch.wait.max.ms", Int, "500", AtLeast(0), "How long the source may hold a fetch that finds too little."),
     key("fetch.backoff.ms", Int, "1000", AtLeast(0), "The longest pause before a failed fetch is tried again."),
     key("fetch.min.bytes", Int, "1", AtLeast(0), "How much the source gathers before it answers a fetch."),
-    key("fetch.max.bytes", Int, "1048576", AtLeast(1), "The most to fetch at once from one partition, unlike the consumer's key."),
+    key("fetch.max.bytes", Int, "1048576", AtLeast(1), "The most that one fetch asks of a partition, unlike the consumer's key. In a backlog of large batches, up to 8 times this."),
     key("fetch.response.max.bytes", Int, "10485760", AtLeast(1), "The most to fetch at once from one broker."),
+    key("fetch.backlog.max.connections", Int, "32", Between(0, 1024), "The most further connections to one broker, for partitions that are far behind. As many are used as fill the line."),
     optional("mirror.replication.throttled.rate", Long, AtLeast(1), "The most bytes per second that each node copies for this mirror. The node's key of that name limits all mirrors together."),
     key("check.max.lag.ms", Long, "30000", AtLeast(0), "The lag above which the mirror is not ready."),
     key("check.max.contact.age.ms", Long, "30000", AtLeast(0), "The source's silence above which the mirror is not ready."),
@@ -108,6 +109,7 @@ pub struct MirrorSettings {
     pub fetch_min_bytes: i32,
     pub fetch_partition_max_bytes: i32,
     pub fetch_response_max_bytes: i32,
+    pub backlog_connections: usize,
     /// Bytes per second on each node.
     pub throttled_rate: Option<u64>,
     pub check_limits: Limits,
@@ -170,6 +172,7 @@ impl MirrorSettings {
             fetch_min_bytes: values.get("fetch.min.bytes")?,
             fetch_partition_max_bytes: values.get("fetch.max.bytes")?,
             fetch_response_max_bytes: values.get("fetch.response.max.bytes")?,
+            backlog_connections: values.get("fetch.backlog.max.connections")?,
             throttled_rate: values.optional("mirror.replication.throttled.rate")?,
             check_limits: Limits {
                 max_lag_ms: values.get("check.max.lag.ms")?,

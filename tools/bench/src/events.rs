@@ -1,6 +1,6 @@
 //! The data: JSON events of one size, loose or in batches.
 
-use std::time::{SystemTime, UNIX_EPOCH};
+use std::time::UNIX_EPOCH;
 
 use anyhow::Result;
 use bytes::Bytes;
@@ -37,16 +37,30 @@ pub fn events() -> impl Iterator<Item = String> {
     })
 }
 
-/// Batches that hold the same number of events, and are stored in about 16 KiB each.
+pub fn now_ms() -> i64 {
+    UNIX_EPOCH.elapsed().map_or(0, |since| since.as_millis() as i64)
+}
+
+/// A batch of one record.
+pub fn single(key: Option<&[u8]>, value: &[u8]) -> Result<Bytes> {
+    Ok(BatchBuilder::new(0).push(now_ms(), key, Some(value)).build()?.into())
+}
+
+/// Batches that hold the same number of events.
 pub struct Batches {
     pub bytes: Vec<Bytes>,
     pub events_per_batch: usize,
 }
 
 impl Batches {
+    pub fn of_one_event(count: usize) -> Result<Batches> {
+        let bytes = events().take(count).map(|event| single(None, event.as_bytes())).collect::<Result<_>>()?;
+        Ok(Batches { bytes, events_per_batch: 1 })
+    }
+
+    /// Each is stored in about 16 KiB.
     pub fn build(codec: Compression, count: usize) -> Result<Batches> {
-        let now_ms = i64::try_from(SystemTime::now().duration_since(UNIX_EPOCH)?.as_millis())?;
-        let mut events = events();
+        let (now_ms, mut events) = (now_ms(), events());
         let mut batch_of = |event_count: usize| {
             let mut batch = BatchBuilder::new(0).compression(codec);
             for event in events.by_ref().take(event_count) {

@@ -17,7 +17,21 @@ pub struct Sample {
     pub bytes: f64,
     pub cpu: Duration,
     pub elapsed: Duration,
-    pub peak_memory_bytes: u64,
+    pub peak_mebibytes: f64,
+}
+
+impl Sample {
+    pub fn cpu_seconds_per_gigabyte(&self) -> f64 {
+        self.cpu.as_secs_f64() / (self.bytes / 1e9)
+    }
+
+    pub fn megabytes_per_second(&self) -> f64 {
+        self.bytes / 1e6 / self.elapsed.as_secs_f64()
+    }
+
+    pub fn cpu_percent(&self) -> f64 {
+        100.0 * self.cpu.as_secs_f64() / self.elapsed.as_secs_f64()
+    }
 }
 
 /// The clocks of some processes at one moment.
@@ -41,14 +55,49 @@ impl<'a> Reading<'a> {
     /// What the processes have used since this reading, for `bytes` of work.
     pub fn finish(self, bytes: f64) -> Result<Sample> {
         let end = Reading::take(self.pids)?;
-        let peak_memory_bytes = self.pids.iter().map(peak_memory_bytes).sum::<Result<_>>()?;
-        Ok(Sample { bytes, cpu: end.cpu - self.cpu, elapsed: end.at - self.at, peak_memory_bytes })
+        let peak_mebibytes = peak_mebibytes(self.pids)?;
+        Ok(Sample { bytes, cpu: end.cpu - self.cpu, elapsed: end.at - self.at, peak_mebibytes })
     }
 }
 
-fn peak_memory_bytes(pid: &u32) -> Result<u64> {
-    let kibibytes = proc_field(&format!("{pid}/status"), "VmHWM").context("a measured process has ended")?;
-    Ok(kibibytes.trim_end_matches(" kB").parse::<u64>()? * 1024)
+/// The share of one core that some processes take while this waits, in percent.
+pub fn cpu_percent(pids: &[u32], period: Duration) -> Result<f64> {
+    let start = Reading::take(pids)?;
+    thread::sleep(period);
+    Ok(start.finish(0.0)?.cpu_percent())
+}
+
+pub fn resident_mebibytes(pids: &[u32]) -> Result<f64> {
+    pids.iter().map(|pid| mebibytes(*pid, "VmRSS")).sum()
+}
+
+pub fn peak_mebibytes(pids: &[u32]) -> Result<f64> {
+    pids.iter().map(|pid| mebibytes(*pid, "VmHWM")).sum()
+}
+
+fn mebibytes(pid: u32, name: &str) -> Result<f64> {
+    let kibibytes = proc_field(&format!("{pid}/status"), name).context("a measured process has ended")?;
+    Ok(kibibytes.trim_end_matches(" kB").parse::<f64>()? / 1024.0)
+}
+
+pub fn open_files(pid: u32) -> Result<f64> {
+    Ok(fs::read_dir(format!("/proc/{pid}/fd"))?.count() as f64)
+}
+
+pub fn threads(pid: u32) -> Result<f64> {
+    Ok(proc_field(&format!("{pid}/status"), "Threads")?.parse()?)
+}
+
+pub fn milliseconds(time: Duration) -> f64 {
+    time.as_secs_f64() * 1e3
+}
+
+/// The value that this share of `values` does not exceed. NaN if there are none.
+pub fn percentile(values: impl IntoIterator<Item = f64>, share: f64) -> f64 {
+    let mut values: Vec<_> = values.into_iter().collect();
+    values.sort_by(f64::total_cmp);
+    let rank = (values.len() as f64 * share).ceil() as usize;
+    values.get(rank.saturating_sub(1)).copied().unwrap_or(f64::NAN)
 }
 
 /// The value of the first line `NAME: VALUE` in a file under `/proc`.
@@ -107,7 +156,13 @@ mod tests {
     fn a_copy_is_measured_from_the_last_reading_in_its_first_quarter() {
         let sample = watch(&[0.0, 0.0, 0.125, 0.5, 1.0]).unwrap();
         assert_eq!(sample.bytes, 875.0);
-        assert!(sample.cpu > Duration::ZERO && sample.peak_memory_bytes > 0);
+        assert!(sample.cpu > Duration::ZERO && sample.peak_mebibytes > 0.0);
+    }
+
+    #[test]
+    fn a_percentile_is_the_value_at_its_rank() {
+        let at = |share| percentile((1..=200).rev().map(f64::from), share);
+        assert_eq!([at(0.5), at(0.99), at(1.0)], [100.0, 198.0, 200.0]);
     }
 
     #[test]

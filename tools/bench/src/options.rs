@@ -19,19 +19,19 @@ pub enum Peer {
 
 #[derive(Debug, clap::Args)]
 pub struct Options {
-    /// The size of a run, in 10^9 bytes; MirrorMaker 2 and the Java clients get a quarter
+    /// The size of a run, in 10^9 bytes; MirrorMaker 2 and the Java clients get a quarter, and counts scale with it
     #[arg(long, value_name = "N", default_value_t = 1.0, value_parser = parse_gigabytes)]
     pub gigabytes: f64,
     /// Measured runs of each peer
     #[arg(long, value_name = "N", default_value_t = 3, value_parser = clap::value_parser!(u32).range(1..=100))]
     pub repeats: u32,
-    /// Unmeasured runs of each peer [default: 2 with the first codec, then 1]
+    /// Unmeasured runs of each peer [default: up to 2, by benchmark]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(..=100))]
     warm_ups: Option<u32>,
     /// Only these, separated by commas
     #[arg(long, value_delimiter = ',')]
     peers: Vec<Peer>,
-    /// Only these, separated by commas [default: none,lz4,zstd in `backlog`; lz4 in `backlog-tls`; none,lz4 in `broker`]
+    /// Only these, separated by commas [default: none,lz4,zstd in `backlog`; lz4 in `backlog-tls` and `backlog-replicas`; none,lz4 in `broker`]
     #[arg(long, value_delimiter = ',', value_parser = parse_codec)]
     codecs: Vec<Compression>,
     /// The binary to measure [default: a fresh release build]
@@ -89,9 +89,30 @@ impl Options {
         self.full_bytes() / 4
     }
 
+    /// A count that is `per_gigabyte` in a run of the default size.
+    pub fn scaled(&self, per_gigabyte: f64) -> usize {
+        (self.gigabytes * per_gigabyte).ceil() as usize
+    }
+
+    /// Those of Odraz and Kafka that are included.
+    pub fn brokers(&self) -> Result<Vec<Peer>> {
+        let included: Vec<_> = [Peer::Odraz, Peer::Kafka].into_iter().filter(|peer| self.includes(*peer)).collect();
+        ensure!(!included.is_empty(), "this benchmark needs odraz or kafka among --peers");
+        Ok(included)
+    }
+
     /// A JVM's compiler, and memory that a virtual machine touches for the first time, take two runs to settle.
-    pub fn rounds(&self, is_first_codec: bool) -> impl Iterator<Item = Round> {
-        let warm_ups = self.warm_ups.unwrap_or(if is_first_codec { 2 } else { 1 });
+    pub fn rounds(&self, is_first_case: bool) -> impl Iterator<Item = Round> + use<> {
+        self.rounds_after(if is_first_case { 2 } else { 1 })
+    }
+
+    /// For long runs, which warm themselves.
+    pub fn warmed_once(&self, is_first_case: bool) -> impl Iterator<Item = Round> + use<> {
+        self.rounds_after(is_first_case.into())
+    }
+
+    fn rounds_after(&self, default_warm_ups: u32) -> impl Iterator<Item = Round> + use<> {
+        let warm_ups = self.warm_ups.unwrap_or(default_warm_ups);
         (0..warm_ups + self.repeats)
             .map(move |number| Round { number: number as usize, is_measured: number >= warm_ups })
     }

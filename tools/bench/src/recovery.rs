@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 use std::fmt::Write;
 
 use anyhow::{Result, ensure};
-use odraz_testkit::{Client, ClientKind, NewTopic, OdrazCluster, Traffic};
+use odraz_testkit::{Client, ClientKind, NewTopic, Traffic};
 
 use crate::options::{Options, Peer};
-use crate::peers::kafka_builder;
+use crate::peers::{kafka_builder, odraz_cluster};
 use crate::report::{ODRAZ, Spread};
 
 const TOPIC: &str = "orders";
@@ -20,8 +20,7 @@ pub fn run(options: &Options) -> Result<String> {
     for victim in (1..=3).cycle().take(options.repeats as usize) {
         for peer in [Peer::Odraz, Peer::Kafka].into_iter().filter(|peer| options.includes(*peer)) {
             let seconds = if peer == Peer::Odraz {
-                let settings: Vec<&str> = options.set.iter().map(String::as_str).collect();
-                let mut cluster = OdrazCluster::start(options.odraz_binary()?, 3, &settings);
+                let mut cluster = odraz_cluster(options, 3, &[])?;
                 longest_stalls(&cluster.bootstrap(), || cluster.kill(victim))?
             } else {
                 let mut cluster = kafka_builder().brokers(3).start();

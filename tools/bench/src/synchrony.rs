@@ -1,16 +1,14 @@
 //! What a synchronous mirror adds to the wait for an `acks=all` write.
 
 use std::fmt::Write;
-use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
-use odraz_records::BatchBuilder;
 use odraz_testkit::{OdrazNode, Port, Proxy, RawConnection, wait_until};
-use odraz_wire::Records;
-use odraz_wire::messages::ProduceRequest;
-use odraz_wire::messages::produce::{PartitionProduceData, TopicProduceData};
 
-use crate::events::events;
+use crate::events::{events, single};
+use crate::load::{ACKS_ALL, write};
+use crate::meter::{milliseconds, percentile};
 use crate::options::Options;
 use crate::peers::odraz_node;
 use crate::topic::{PARTITIONS, Topic};
@@ -41,7 +39,7 @@ pub fn run(options: &Options) -> Result<String> {
                     }
                     pair.check_copy()?;
                 }
-                let [(alone, alone_p99), (mirrored, mirrored_p99)] = waits.map(median_and_p99);
+                let [(alone, alone_p99), (mirrored, mirrored_p99)] = waits.map(|all| (percentile(all.clone(), 0.5), percentile(all, 0.99)));
                 let added = mirrored - alone - round_trip_ms as f64;
                 let row = format!(
                     "| {words} (`single.replica.sync={setting}`) | {round_trip_ms} | {writers} | {alone:.2} | \
@@ -85,7 +83,7 @@ impl Pair {
         source.restart();
         let mut standby = odraz_node(options, &["--set", &durability])?;
         standby.restart();
-        let topics = [Topic::create(&source.bootstrap())?, Topic::create(&source.bootstrap())?];
+        let topics = [Topic::create(&source.bootstrap(), PARTITIONS)?, Topic::create(&source.bootstrap(), PARTITIONS)?];
         let create = ["mirror", "create", MIRROR, "--source", &link.address(), "--topics", &topics[1].name];
         standby.cli(&[&create[..], &["--set", "mode=sync"]].concat()).success();
         let pair = Pair { topics, standby, _source: source, _link: link };
@@ -120,22 +118,7 @@ fn time_writes(topic: &Topic, writers: usize, count: usize) -> Result<Vec<f64>> 
 }
 
 fn time_write(connection: &mut RawConnection, topic: &Topic, index: i32, event: &str) -> Result<f64> {
-    let now_ms = i64::try_from(SystemTime::now().duration_since(UNIX_EPOCH)?.as_millis())?;
-    let batch = BatchBuilder::new(0).push(now_ms, None, Some(event.as_bytes())).build()?;
-    let partition_data = vec![PartitionProduceData { index, records: Some(Records::Inline(batch.into())) }];
-    let topic_data =
-        vec![TopicProduceData { name: topic.name.clone(), partition_data, ..Default::default() }];
-    let request = ProduceRequest { transactional_id: None, acks: -1, timeout_ms: 60_000, topic_data };
-    let start = Instant::now();
-    let response = connection.try_call(&request, 9)?;
-    let waited = start.elapsed();
-    for answer in response.responses.into_iter().flat_map(|topic| topic.partition_responses) {
-        answer.error_code.into_result(answer.error_message).context("a write was refused")?;
-    }
-    Ok(waited.as_secs_f64() * 1000.0)
-}
-
-fn median_and_p99(mut waits: Vec<f64>) -> (f64, f64) {
-    waits.sort_by(f64::total_cmp);
-    (waits[waits.len() / 2], waits[waits.len() * 99 / 100])
+    let (batch, start) = (single(None, event.as_bytes())?, Instant::now());
+    write(connection, topic, ACKS_ALL, [(index, batch)])?;
+    Ok(milliseconds(start.elapsed()))
 }

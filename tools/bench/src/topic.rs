@@ -1,12 +1,12 @@
-//! A topic of twelve partitions on one broker, through the protocol and on its disk.
+//! A topic that one broker leads, through the protocol and on its disk.
 
 use std::fs::{self, File};
 use std::io::Read;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use odraz_testkit::{RawConnection, segment_files, unique_name, wait_until};
-use odraz_wire::messages::create_topics::{CreatableReplicaAssignment, CreatableTopic};
+use odraz_wire::messages::create_topics::{CreatableReplicaAssignment, CreatableTopic, CreatableTopicConfig};
 use odraz_wire::messages::list_offsets::{ListOffsetsPartition, ListOffsetsTopic};
 use odraz_wire::messages::{CreateTopicsRequest, DeleteTopicsRequest, ListOffsetsRequest};
 
@@ -17,20 +17,29 @@ pub const LEADER_ID: i32 = 1;
 pub struct Topic {
     pub address: String,
     pub name: String,
+    pub partitions: i32,
 }
 
 impl Topic {
-    /// Creates a topic with a name of its own, and waits until it is served.
-    pub fn create(address: &str) -> Result<Topic> {
-        let topic = Topic { address: address.to_owned(), name: unique_name("events") };
+    /// Creates a topic with a name of its own and one replica, and waits until it is served.
+    pub fn create(address: &str, partitions: i32) -> Result<Topic> {
+        Topic::create_with(address, partitions, &[LEADER_ID], &[])
+    }
+
+    pub fn create_with(address: &str, partitions: i32, replicas: &[i32], configs: &[(&str, &str)]) -> Result<Topic> {
+        let topic = Topic { address: address.to_owned(), name: unique_name("events"), partitions };
         let on_leader =
-            |partition_index| CreatableReplicaAssignment { partition_index, broker_ids: vec![LEADER_ID] };
+            |partition_index| CreatableReplicaAssignment { partition_index, broker_ids: replicas.to_vec() };
+        let config = |&(name, value): &(&str, &str)| CreatableTopicConfig {
+            name: name.to_owned(),
+            value: Some(value.to_owned()),
+        };
         let asked = CreatableTopic {
             name: topic.name.clone(),
             num_partitions: -1,
             replication_factor: -1,
-            assignments: (0..PARTITIONS).map(on_leader).collect(),
-            configs: Vec::new(),
+            assignments: (0..partitions).map(on_leader).collect(),
+            configs: configs.iter().map(config).collect(),
         };
         let mut connection = topic.connect()?;
         let request = CreateTopicsRequest { topics: vec![asked], ..Default::default() };
@@ -41,28 +50,39 @@ impl Topic {
         Ok(topic)
     }
 
+    /// The same topic on another broker.
+    pub fn at(&self, address: &str) -> Topic {
+        Topic { address: address.to_owned(), ..self.clone() }
+    }
+
+    /// Whether its broker is up and serves exactly this many records.
+    pub fn serves(&self, record_count: u64) -> bool {
+        self.connect().and_then(|mut connection| self.record_count(&mut connection)).ok() == Some(record_count)
+    }
+
     pub fn connect(&self) -> Result<RawConnection> {
         RawConnection::try_connect(&self.address)
     }
 
-    /// The sum of the high watermarks, in one request.
     pub fn record_count(&self, connection: &mut RawConnection) -> Result<u64> {
+        Ok(self.ends(connection)?.iter().sum::<i64>().try_into()?)
+    }
+
+    /// The high watermarks by partition, in one request.
+    pub fn ends(&self, connection: &mut RawConnection) -> Result<Vec<i64>> {
         let latest =
             |partition_index| ListOffsetsPartition { partition_index, timestamp: -1, ..Default::default() };
-        let partitions = (0..PARTITIONS).map(latest).collect();
+        let partitions = (0..self.partitions).map(latest).collect();
         let topics = vec![ListOffsetsTopic { name: self.name.clone(), partitions }];
         let request = ListOffsetsRequest { replica_id: -1, topics, ..Default::default() };
         let answers = connection.try_call(&request, 4)?.topics.into_iter().flat_map(|topic| topic.partitions);
-        answers
-            .map(|answer| {
-                answer.error_code.into_result(None)?;
-                Ok(u64::try_from(answer.offset)?)
-            })
-            .sum()
+        let mut answers: Vec<_> = answers.collect();
+        answers.sort_by_key(|answer| answer.partition_index);
+        answers.into_iter().map(|answer| Ok(answer.error_code.into_result(None).map(|()| answer.offset)?)).collect()
     }
 
-    /// Deletes the topic, and waits until its files have left the broker's folder.
-    pub fn delete(&self, data_dir: &Path) -> Result<()> {
+    /// Deletes the topic, and waits until its files have left the brokers' folders.
+    pub fn delete(&self, data_dirs: &[PathBuf]) -> Result<()> {
         let request = DeleteTopicsRequest {
             topic_names: vec![self.name.clone()],
             timeout_ms: 60_000,
@@ -71,7 +91,7 @@ impl Topic {
         for result in self.connect()?.try_call(&request, 5)?.responses {
             result.error_code.into_result(result.error_message).context("cannot delete a topic")?;
         }
-        self.wait_until_gone_from(data_dir);
+        data_dirs.iter().for_each(|dir| self.wait_until_gone_from(dir));
         Ok(())
     }
 
@@ -85,7 +105,7 @@ impl Topic {
 
     /// The size of the topic's segments in a data folder, where some partitions may not exist yet.
     pub fn stored_bytes(&self, data_dir: &Path) -> u64 {
-        let dirs = (0..PARTITIONS).map(|partition| data_dir.join(format!("{}-{partition}", self.name)));
+        let dirs = (0..self.partitions).map(|partition| data_dir.join(format!("{}-{partition}", self.name)));
         let files = dirs.filter(|dir| dir.exists()).flat_map(|dir| segment_files(&dir));
         files.filter_map(|file| fs::metadata(file).ok()).map(|metadata| metadata.len()).sum()
     }
@@ -103,6 +123,6 @@ impl Topic {
             }
             Ok(crc)
         };
-        (0..PARTITIONS).map(checksum).collect()
+        (0..self.partitions).map(checksum).collect()
     }
 }

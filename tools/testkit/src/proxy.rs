@@ -1,17 +1,21 @@
 //! A loopback TCP proxy that stands for a network link.
 
+mod delay_line;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::{Read, Write};
 use std::net::{Shutdown, TcpListener, TcpStream};
-use std::sync::{Arc, mpsc};
+use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, Mutex};
 
+use self::delay_line::DelayLine;
 use crate::Port;
 
 const POLL_PAUSE: Duration = Duration::from_millis(10);
+const READ_BYTES: usize = 64 << 10;
 
 /// Forwards connections to a target, until it is told to misbehave.
 pub struct Proxy {
@@ -37,11 +41,21 @@ struct State {
     callers: BTreeMap<u64, String>,
     /// The start of the client IDs whose bytes are delayed, and by how much each way.
     delay: Option<(String, Duration)>,
+    capacity: Option<Capacity>,
+    /// When the replies that are on their way will all have left.
+    busy_until: Option<Instant>,
     ended: bool,
     reply_bytes: u64,
     accepted: u64,
     half_closed: BTreeSet<u64>,
     connections: BTreeMap<u64, [Arc<TcpStream>; 2]>,
+}
+
+/// What a delayed link carries from targets to clients.
+#[derive(Clone, Copy)]
+struct Capacity {
+    window_bytes: usize,
+    bytes_per_second: u64,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -121,6 +135,13 @@ impl Proxy {
         self.link.change(|state| state.delay = Some((client_id_prefix.to_owned(), round_trip / 2)));
     }
 
+    /// Stands for a long line. As in TCP, a connection has at most a window of reply bytes on their way or
+    /// unacknowledged. All connections share the bandwidth, through one queue that drops nothing.
+    pub fn lengthen(&self, round_trip: Duration, window_bytes: usize, bytes_per_second: u64) {
+        self.delay_callers("", round_trip);
+        self.link.change(|state| state.capacity = Some(Capacity { window_bytes, bytes_per_second }));
+    }
+
     /// Ends a cut or a hold.
     pub fn heal(&self) {
         self.link
@@ -170,6 +191,14 @@ impl State {
         self.callers.get(&id)?.starts_with(prefix).then_some(*delay)
     }
 
+    /// When the last of these bytes enters the line.
+    fn departure(&mut self, direction: Direction, size_bytes: usize) -> Instant {
+        let now = Instant::now();
+        let Some(capacity) = self.capacity.filter(|_| direction == Direction::Replies) else { return now };
+        let sending = Duration::from_secs_f64(size_bytes as f64 / capacity.bytes_per_second as f64);
+        *self.busy_until.insert(self.busy_until.map_or(now, |until| until.max(now)) + sending)
+    }
+
     fn holds(&self, id: u64, direction: Direction) -> bool {
         if self.callers.get(&id).is_some_and(|caller| self.held_callers.contains(caller)) {
             return true;
@@ -178,32 +207,6 @@ impl State {
             Direction::Requests => self.holds_requests,
             Direction::Replies => self.holds_replies,
         }
-    }
-}
-
-/// Writes bytes when their time has come, while more are being read.
-struct DelayLine {
-    queue: mpsc::Sender<(Instant, Vec<u8>)>,
-    writer: JoinHandle<()>,
-}
-
-impl DelayLine {
-    fn start(to: Arc<TcpStream>) -> DelayLine {
-        let (queue, queued) = mpsc::channel::<(Instant, Vec<u8>)>();
-        let writer = thread::spawn(move || {
-            for (due, bytes) in queued {
-                thread::sleep(due.saturating_duration_since(Instant::now()));
-                if (&*to).write_all(&bytes).is_err() {
-                    return;
-                }
-            }
-        });
-        DelayLine { queue, writer }
-    }
-
-    fn drain(self) {
-        drop(self.queue);
-        let _ = self.writer.join();
     }
 }
 
@@ -243,7 +246,7 @@ impl Link {
 
     fn pump(&self, id: u64, mut from: &TcpStream, to: &Arc<TcpStream>, direction: Direction) {
         let _ = to.set_nodelay(true);
-        let (mut buffer, mut line) = (vec![0; 64 * 1024], None);
+        let (mut buffer, mut line) = (vec![0; READ_BYTES], None);
         loop {
             let count = from.read(&mut buffer).unwrap_or(0);
             let mut state = self.state.lock();
@@ -257,14 +260,17 @@ impl Link {
                 state.reply_bytes += count as u64;
             }
             let (delay, bytes) = (state.delay_of(id), &buffer[..count]);
+            let capacity = state.capacity.filter(|_| direction == Direction::Replies);
+            let departure = state.departure(direction, count);
             drop(state);
             if delay.is_some() {
                 line.get_or_insert_with(|| DelayLine::start(Arc::clone(to)));
             }
-            let is_passed = match &line {
+            let is_passed = match &mut line {
                 _ if count == 0 => false,
                 Some(line) => {
-                    line.queue.send((Instant::now() + delay.unwrap_or_default(), bytes.to_vec())).is_ok()
+                    let room_bytes = capacity.map(|it| it.window_bytes.saturating_sub(READ_BYTES));
+                    line.pass(bytes, departure, delay.unwrap_or_default(), room_bytes)
                 }
                 None => (&**to).write_all(bytes).is_ok(),
             };

@@ -1,8 +1,10 @@
 //! The fetch loop: one connection to one broker, for all the partitions assigned to it.
 //!
 //! A mirror's next fetch goes out while the last reply is being checked and written. A follower's waits, as it is
-//! the acknowledgement. A partition that meets any setback leaves the session and loses its cursor; it comes back later through `prepare`, from its log's real end.
+//! the acknowledgement. A partition that meets any setback, or is lent out, leaves the session and loses its cursor.
+//! It comes back later through `prepare`, from its log's real end.
 
+mod lending;
 mod pacing;
 mod stream;
 
@@ -14,12 +16,14 @@ use futures_util::future::BoxFuture;
 use odraz_client::{ClientError, Connection};
 use odraz_metadata::progress::Event;
 use odraz_metadata::{LocalEpoch, PartitionId};
-use odraz_replica::{Contact, Cursor, FetchSession, RemotePartition, Step};
+use odraz_replica::{Contact, Cursor, FetchSession, ReadAhead, RemotePartition, Step};
 use odraz_wire::messages::fetch::{FetchRequest, FetchResponse, PartitionData};
 use odraz_wire::{Records, Uuid};
 use tokio::sync::watch;
 
+use self::lending::{IDLE_RETURN_WAIT, RETURN_WAIT};
 use self::pacing::{Allowance, Pacing};
+use super::backlog::{Lender, Loan};
 use super::origin::{Origin, Tuning};
 use super::setback::Setback;
 use super::write::{Write, WriteOutcome};
@@ -28,8 +32,8 @@ use crate::replicas::Replica;
 
 pub(super) const LAST_VERSION_WITH_NAMES: i16 = 12;
 /// How long past its long poll a reply may be before the lag counts as unknown.
-const PATIENCE: Duration = Duration::from_secs(4);
-const MAX_THROTTLE: Duration = Duration::from_secs(30);
+pub(super) const PATIENCE: Duration = Duration::from_secs(4);
+pub(super) const MAX_THROTTLE: Duration = Duration::from_secs(30);
 
 #[derive(Clone)]
 pub struct Assignment {
@@ -60,9 +64,13 @@ pub(super) struct Fetcher {
     /// The local ID of each assigned topic, by the name or the ID that replies use.
     by_name: BTreeMap<Arc<str>, Uuid>,
     by_id: BTreeMap<Uuid, Uuid>,
-    /// Each assigned partition has a cursor and is in the session, or waits until a time.
+    /// Each assigned partition has a cursor and is in the session, or waits until a time, or is lent out.
     pub cursors: BTreeMap<PartitionId, Cursor>,
     pub waiting: BTreeMap<PartitionId, i64>,
+    loans: BTreeMap<PartitionId, Loan>,
+    lender: Option<Lender>,
+    /// To be lent out after this reply.
+    far_behind: Vec<(PartitionId, ReadAhead)>,
     pub session: FetchSession,
     pub version: i16,
     pub contact: Arc<Contact>,
@@ -74,11 +82,12 @@ pub(super) struct Fetcher {
 }
 
 /// Runs until it is dropped.
-pub async fn run_fetcher(
+pub(super) async fn run_fetcher(
     node: Arc<Node>,
     origin: Origin,
     broker: i32,
     is_throttled: bool,
+    lender: Option<Lender>,
     mut updates: watch::Receiver<Assignments>,
 ) {
     updates.mark_changed();
@@ -96,6 +105,9 @@ pub async fn run_fetcher(
         by_id: BTreeMap::new(),
         cursors: BTreeMap::new(),
         waiting: BTreeMap::new(),
+        loans: BTreeMap::new(),
+        lender,
+        far_behind: Vec::new(),
         session: FetchSession::default(),
         version: 0,
         contact: Arc::new(Contact::new(patience_ms)),
@@ -131,6 +143,7 @@ impl Fetcher {
         let stream_spacing = stream::spacing(&self.origin, &mut connection).await?;
         loop {
             self.take_assignments();
+            self.take_back_ended_loans();
             self.choose_version(&connection)?;
             self.prepare_due(&mut connection).await?;
             self.store_events().await;
@@ -141,6 +154,7 @@ impl Fetcher {
             }
             let Some(Allowance { max_wait, max_bytes }) = self.pace(&mut connection).await? else { continue };
             let wait = self.until_due().unwrap_or(Duration::MAX).min(self.tuning.max_wait).min(max_wait);
+            let wait = wait.min(self.until_loans_are_due(RETURN_WAIT));
             let request = self.next_request(wait.as_millis() as i32, max_bytes);
             let response = tokio::select! {
                 biased;
@@ -150,6 +164,7 @@ impl Fetcher {
             self.finish_writing().await;
             let stream_spacing = stream_spacing.filter(|_| stream::has_batches(&response));
             self.take_response(response, &mut connection).await?;
+            self.lend().await;
             if self.origin.is_leader() {
                 self.finish_writing().await;
             } else if let Some(spacing) = stream_spacing.filter(|_| self.can_stream())
@@ -201,10 +216,12 @@ impl Fetcher {
     /// Takes a partition out of the session.
     pub(super) fn withdraw(&mut self, id: PartitionId) {
         self.cursors.remove(&id);
+        self.far_behind.retain(|(behind, _)| *behind != id);
+        let contact = self.loans.remove(&id).map_or_else(|| self.contact.clone(), |loan| loan.contact);
         self.pacing.iter_mut().for_each(|pacing| pacing.forget(id));
         if let Some(Assignment { replica, remote, .. }) = self.assignments.get(&id) {
             self.session.remove(remote);
-            replica.copy_status.lock().leave(&self.contact, replica.reader.offsets().end);
+            replica.copy_status.lock().leave(&contact, replica.reader.offsets().end);
         }
     }
 
@@ -227,7 +244,8 @@ impl Fetcher {
     async fn rest_until_due(&mut self) {
         loop {
             self.take_assignments();
-            let pause = self.until_due().unwrap_or(Duration::MAX);
+            self.take_back_ended_loans();
+            let pause = self.until_due().unwrap_or(Duration::MAX).min(self.until_loans_are_due(IDLE_RETURN_WAIT));
             if pause.is_zero() {
                 return;
             }
@@ -338,6 +356,7 @@ impl Fetcher {
                 super::write::doubt_about_gaps(&replica, &self.node).map(|doubt| (id, Event::Doubt(doubt))),
             );
         }
+        self.consider_loan(id, &copied, source_end);
         let (origin, contact) = (self.origin.clone(), self.contact.clone());
         Ok(Some((
             replica.lane,

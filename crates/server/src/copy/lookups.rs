@@ -7,7 +7,7 @@ use bytes::Bytes;
 use odraz_client::{ClientError, Connection};
 use odraz_records::{BatchError, batches};
 use odraz_replica::RemotePartition;
-use odraz_wire::messages::fetch::{FetchPartition, FetchRequest, FetchTopic};
+use odraz_wire::messages::fetch::{FetchPartition, FetchRequest, FetchTopic, PartitionData};
 use odraz_wire::messages::list_offsets::{ListOffsetsPartition, ListOffsetsRequest, ListOffsetsTopic};
 use odraz_wire::messages::metadata::{MetadataRequest, MetadataRequestTopic};
 use odraz_wire::messages::offset_for_leader_epoch::*;
@@ -127,26 +127,29 @@ pub async fn fetch_once(
     offset: i64,
     max_bytes: i32,
 ) -> Result<Result<(Bytes, i64), ErrorCode>, ClientError> {
-    let highest = connection.version::<FetchRequest>()?;
-    let version = if remote.topic_id.is_zero() { highest.min(LAST_VERSION_WITH_NAMES) } else { highest };
-    let wanted = FetchPartition {
-        partition: remote.index,
-        fetch_offset: offset,
-        partition_max_bytes: max_bytes,
-        ..Default::default()
-    };
-    let topics = vec![FetchTopic {
-        topic: remote.topic.to_string(),
-        topic_id: remote.topic_id,
-        partitions: vec![wanted],
-    }];
-    let response =
-        connection.call_at(&FetchRequest { topics, ..Default::default() }, version, Duration::ZERO).await?;
-    Ok(match response.responses.into_iter().flat_map(|topic| topic.partitions).next() {
+    let wanted = FetchPartition { fetch_offset: offset, partition_max_bytes: max_bytes, ..Default::default() };
+    Ok(match fetch_partition(connection, remote, wanted).await?.0 {
         Some(data) if data.error_code.is_error() => Err(data.error_code),
         Some(data) => Ok((Records::bytes(data.records), data.high_watermark)),
         None => Err(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION),
     })
+}
+
+/// The answer for one partition, without a session and without waiting, and the pause that a quota asks for.
+pub(super) async fn fetch_partition(
+    connection: &mut Connection,
+    remote: &RemotePartition,
+    wanted: FetchPartition,
+) -> Result<(Option<PartitionData>, Duration), ClientError> {
+    let highest = connection.version::<FetchRequest>()?;
+    let version = if remote.topic_id.is_zero() { highest.min(LAST_VERSION_WITH_NAMES) } else { highest };
+    let partitions = vec![FetchPartition { partition: remote.index, ..wanted }];
+    let topics = vec![FetchTopic { topic: remote.topic.to_string(), topic_id: remote.topic_id, partitions }];
+    let response =
+        connection.call_at(&FetchRequest { topics, ..Default::default() }, version, Duration::ZERO).await?;
+    let mut answers = response.responses.into_iter().flat_map(|topic| topic.partitions);
+    let throttle = Duration::from_millis(response.throttle_time_ms.max(0) as u64);
+    Ok((answers.find(|data| data.partition_index == remote.index), throttle))
 }
 
 /// What the broker has from each offset on, within a size of its own. It leaves the connection's fetch session alone.

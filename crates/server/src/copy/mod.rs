@@ -1,5 +1,6 @@
 //! Copies partitions from another broker into local logs.
 
+mod backlog;
 mod fetcher;
 mod fetchers;
 mod following;

@@ -68,6 +68,7 @@ impl Source {
                 settings.fetch_min_bytes,
                 settings.fetch_partition_max_bytes,
                 settings.fetch_response_max_bytes,
+                settings.backlog_connections,
             );
             (sizes, settings.fetch_wait_max, settings.fetch_backoff_max, settings.skip_old_message_formats)
         };

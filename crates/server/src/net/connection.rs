@@ -9,12 +9,13 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 use tokio::time::{Instant, timeout, timeout_at};
 use tracing::debug;
 
-use super::frames::{FrameLimit, ReadError, api_key, read_frame};
+use super::frames::{FrameLimit, ReadError, api_key, read_request};
 use super::gate::Gate;
 use super::login::Login;
 use super::outlet::Outlet;
 use super::ports::Socket;
 use crate::api::{self, Outcome, Peer};
+use crate::memory::Charge;
 use crate::metrics::ApiCall;
 
 /// How many requests, and how many of their bytes, may wait for their replies before reading stops.
@@ -30,6 +31,7 @@ pub type Queued = (Outcome, Option<Pending>);
 /// What a request holds until it is answered.
 pub struct Pending {
     _room: OwnedSemaphorePermit,
+    charge: Charge,
     call: Option<ApiCall>,
 }
 
@@ -102,8 +104,8 @@ async fn read_requests(
     }
     *seat = None;
     loop {
-        let frame = timeout(settings.connections_max_idle, read_frame(&mut inlet, limit));
-        let frame = frame.await.map_err(io::Error::from)??;
+        let frame = timeout(settings.connections_max_idle, read_request(&mut inlet, limit, &peer.node.request_memory));
+        let (frame, charge) = frame.await.map_err(io::Error::from)??;
         if let (Some(sasl), Some(current)) = (&gate.sasl, &mut session) {
             if current.is_renewed_by(&frame) {
                 let renewal = Login::new(peer, sasl, &mut inlet, &queue).again(frame, current);
@@ -118,7 +120,7 @@ async fn read_requests(
         let Ok(_room) = room.clone().acquire_many_owned(frame.len().min(PIPELINED_BYTES) as u32).await else {
             return Ok(());
         };
-        if queue.send((api::dispatch(peer, frame).await?, Some(Pending { _room, call }))).await.is_err() {
+        if queue.send((api::dispatch(peer, frame).await?, Some(Pending { _room, charge, call }))).await.is_err() {
             return Ok(());
         }
     }
@@ -131,6 +133,8 @@ async fn send_replies(peer: &Peer, mut outlet: Outlet, mut queued: mpsc::Receive
         while let Outcome::Later(pending) = outcome {
             outcome = pending.await;
         }
+        // A client that does not take its replies must not keep memory from the others.
+        held.iter_mut().for_each(|held| held.charge = Charge::default());
         match outcome {
             Outcome::Send(frame) => {
                 call.iter().for_each(|call| traffic.note_reply(call, &frame.encoded));

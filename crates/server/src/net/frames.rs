@@ -1,14 +1,22 @@
 //! The frames that a client sends, and the reasons to read no more of them.
 
 use std::io;
+use std::time::Duration;
 
 use bytes::{BufMut, Bytes, BytesMut};
+use odraz_wire::Request;
+use odraz_wire::messages::ProduceRequest;
 use tokio::io::{AsyncRead, AsyncReadExt};
+use tokio::time::timeout;
 
 use crate::api::BadRequest;
+use crate::memory::{Charge, RequestMemory};
 
 /// Memory is taken in steps of this size, as the bytes really arrive.
 const GROWTH_BYTES: usize = 2 << 20;
+const KEY_BYTES: usize = 2;
+/// Half a Produce request holds memory that others may be waiting for. Kafka's clients give up sooner.
+const STEP_PATIENCE: Duration = Duration::from_secs(60);
 
 /// Why a connection is closed.
 #[derive(Debug, thiserror::Error)]
@@ -35,6 +43,8 @@ pub enum ReadError {
     Slow,
     #[error("its session has expired, and it did not log in again")]
     Expired,
+    #[error("it stopped in the middle of a Produce request")]
+    Stalled,
 }
 
 impl ReadError {
@@ -54,24 +64,59 @@ pub struct FrameLimit {
 }
 
 pub async fn read_frame(inlet: &mut (impl AsyncRead + Unpin), limit: FrameLimit) -> Result<Bytes, ReadError> {
+    let (size, mut frame) = (read_size(inlet, limit).await?, BytesMut::new());
+    read_until(inlet, &mut frame, size, size).await?;
+    Ok(frame.freeze())
+}
+
+/// As [`read_frame`], but a Produce request is read only as far as `memory` has room.
+pub async fn read_request(
+    inlet: &mut (impl AsyncRead + Unpin),
+    limit: FrameLimit,
+    memory: &RequestMemory,
+) -> Result<(Bytes, Charge), ReadError> {
+    let (size, mut frame, mut charge) = (read_size(inlet, limit).await?, BytesMut::new(), Charge::default());
+    read_until(inlet, &mut frame, size.min(KEY_BYTES), size.min(KEY_BYTES)).await?;
+    if api_key(&frame) != Some(ProduceRequest::API.key) {
+        read_until(inlet, &mut frame, size, size).await?;
+    }
+    while frame.len() < size {
+        let paid_bytes = size.min(frame.len() + memory.next_step(frame.len()));
+        memory.charge(&mut charge, paid_bytes - frame.len()).await;
+        let step = read_until(inlet, &mut frame, paid_bytes, size);
+        timeout(STEP_PATIENCE, step).await.map_err(|_| ReadError::Stalled)??;
+    }
+    Ok((frame.freeze(), charge))
+}
+
+async fn read_size(inlet: &mut (impl AsyncRead + Unpin), limit: FrameLimit) -> Result<usize, ReadError> {
     let announced = inlet.read_u32().await?;
     let size = announced as usize;
-    if size > limit.bytes {
-        return Err(match &announced.to_be_bytes() {
-            [0x16, 0x03, ..] => ReadError::Tls,
-            b"GET " | b"POST" | b"HEAD" => ReadError::Http,
-            _ => ReadError::TooLarge { size, limit },
-        });
+    match &announced.to_be_bytes() {
+        _ if size <= limit.bytes => Ok(size),
+        [0x16, 0x03, ..] => Err(ReadError::Tls),
+        b"GET " | b"POST" | b"HEAD" => Err(ReadError::Http),
+        _ => Err(ReadError::TooLarge { size, limit }),
     }
-    let mut frame = BytesMut::new();
-    while frame.len() < size {
-        let missing = size - frame.len();
-        frame.reserve(missing.min(GROWTH_BYTES));
-        if inlet.read_buf(&mut (&mut frame).limit(missing)).await? == 0 {
-            return Err(io::Error::from(io::ErrorKind::UnexpectedEof).into());
+}
+
+/// Reads the first `len` bytes of a frame of `size` bytes.
+async fn read_until(
+    inlet: &mut (impl AsyncRead + Unpin),
+    frame: &mut BytesMut,
+    len: usize,
+    size: usize,
+) -> io::Result<()> {
+    while frame.len() < len {
+        let missing = len - frame.len();
+        if frame.capacity() - frame.len() < missing.min(GROWTH_BYTES) {
+            frame.reserve((size - frame.len()).min(GROWTH_BYTES));
+        }
+        if inlet.read_buf(&mut (&mut *frame).limit(missing)).await? == 0 {
+            return Err(io::ErrorKind::UnexpectedEof.into());
         }
     }
-    Ok(frame.freeze())
+    Ok(())
 }
 
 /// That of a request, without decoding its header.

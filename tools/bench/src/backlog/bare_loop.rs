@@ -32,7 +32,7 @@ impl Copier for BareLoop<'_> {
         command.args(["--bare-loop", &self.0.address(source), &backlog.topic.name]).arg(dir.path());
         command.args(self.0.trust_store());
         let process = Process::spawn(&mut command, &log);
-        let outcome = backlog.watch_exact_copy(process.pid(), dir.path(), || Ok(true));
+        let outcome = backlog.watch_exact_copy(&[process.pid()], &[dir.path().to_owned()], || true);
         outcome.inspect_err(|_| eprintln!("{}", fs::read_to_string(&log).unwrap_or_default()))
     }
 }
@@ -54,7 +54,7 @@ pub fn copy_and_stay(
         odraz_records::batches(bytes).try_for_each(|batch| batch?.check_crc())?;
         Ok(segments[partition].write_all(bytes)?)
     };
-    let topic = Topic { address: address.to_owned(), name: topic.to_owned() };
+    let topic = Topic { address: address.to_owned(), name: topic.to_owned(), partitions: PARTITIONS };
     match trust_store {
         None => fetch_to_end(&topic, store)?,
         Some(path) => fetch_over(over_tls(connect(&topic)?, path)?, &topic, store)?,

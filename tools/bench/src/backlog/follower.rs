@@ -1,4 +1,4 @@
-//! A second broker of the source, which is given the partitions and then loses them again.
+//! More brokers of the source, which are given the partitions and then lose them again.
 
 use anyhow::{Context, Result};
 use odraz_testkit::{KafkaCluster, wait_until};
@@ -6,29 +6,33 @@ use odraz_wire::prelude::*;
 
 use super::{Backlog, Copier};
 use crate::meter::Sample;
-use crate::topic::{LEADER_ID, PARTITIONS, Topic};
+use crate::topic::{LEADER_ID, Topic};
 
-pub struct Follower {
-    pub id: i32,
-}
+/// Their broker IDs.
+pub struct Followers(pub Vec<i32>);
 
-impl Copier for Follower {
+impl Copier for Followers {
     fn name(&self) -> &'static str {
-        "Kafka follower"
+        if self.0.len() == 1 { "Kafka follower" } else { "Kafka followers" }
+    }
+
+    fn copy_count(&self) -> u64 {
+        self.0.len() as u64
     }
 
     fn copy(&self, source: &KafkaCluster, backlog: &Backlog) -> Result<Sample> {
-        let (topic, data_dir) = (&backlog.topic, source.log_dir(self.id));
-        reassign(topic, &[LEADER_ID, self.id])?;
-        let sample = backlog.watch_exact_copy(source.pid(self.id), &data_dir, || Ok(true))?;
+        let (topic, replicas) = (&backlog.topic, [&[LEADER_ID], &self.0[..]].concat());
+        let (pids, data_dirs): (Vec<_>, Vec<_>) = self.0.iter().map(|id| (source.pid(*id), source.log_dir(*id))).unzip();
+        reassign(topic, &replicas)?;
+        let sample = backlog.watch_exact_copy(&pids, &data_dirs, || true)?;
 
         let mut connection = topic.connect()?;
-        wait_until("the follower to be in sync", || {
+        wait_until("the followers to be in sync", || {
             let topics = connection.metadata(&[&topic.name]).ok()?.topics;
-            topics.first()?.partitions.iter().all(|found| found.isr_nodes.contains(&self.id)).then_some(())
+            topics.first()?.partitions.iter().all(|found| found.isr_nodes.len() == replicas.len()).then_some(())
         });
         reassign(topic, &[LEADER_ID])?;
-        topic.wait_until_gone_from(&data_dir);
+        data_dirs.iter().for_each(|dir| topic.wait_until_gone_from(dir));
         Ok(sample)
     }
 }
@@ -36,7 +40,7 @@ impl Copier for Follower {
 /// Moves all partitions in one request, so that the follower does not idle between them.
 fn reassign(topic: &Topic, replicas: &[i32]) -> Result<()> {
     let partitions =
-        (0..PARTITIONS).map(|index| MovedPartition { index, replicas: replicas.to_vec() }).collect();
+        (0..topic.partitions).map(|index| MovedPartition { index, replicas: replicas.to_vec() }).collect();
     let topics = vec![MovedTopic { name: topic.name.clone(), partitions }];
     let response = topic.connect()?.try_call(&ReassignRequest { timeout_ms: 60_000, topics }, 0)?;
     response.error_code.into_result(response.error_message)?;

@@ -12,6 +12,8 @@ const CIPHER_SUITE: &str = "TLS_AES_256_GCM_SHA384";
 
 pub enum Transport {
     Plaintext,
+    /// Plaintext, through a proxy that stands for a long line.
+    Distant,
     Tls(Box<Authority>),
 }
 
@@ -22,7 +24,11 @@ impl Transport {
 
     /// With TLS, its followers use that too.
     pub fn start_source(&self) -> KafkaCluster {
-        let Self::Tls(authority) = self else { return start_kafka() };
+        let authority = match self {
+            Self::Plaintext => return start_kafka(),
+            Self::Distant => return kafka_builder().behind_proxies().start(),
+            Self::Tls(authority) => authority,
+        };
         kafka_builder()
             .listener(LISTENER, "SSL")
             .property("inter.broker.listener.name", LISTENER)
@@ -34,10 +40,15 @@ impl Transport {
             .start()
     }
 
-    /// The leader's address.
+    /// The leader's address for filling and checking.
+    pub fn direct(source: &KafkaCluster) -> String {
+        source.direct_bootstrap().split(',').next().unwrap_or_default().to_owned()
+    }
+
+    /// The leader's address for copying.
     pub fn address(&self, source: &KafkaCluster) -> String {
         match self {
-            Self::Plaintext => source.broker_address(LEADER_ID),
+            Self::Plaintext | Self::Distant => source.broker_address(LEADER_ID),
             Self::Tls(_) => source.listener(LISTENER).split(',').next().unwrap_or_default().to_owned(),
         }
     }

@@ -271,6 +271,12 @@ impl KafkaCluster {
         self.wait_for_membership();
     }
 
+    /// Starts a broker that has ended, without waiting for it. A folder that is gone is formatted anew.
+    pub fn launch_broker(&mut self, id: i32) {
+        let index = self.index_of(id);
+        self.brokers[index].launch(&self.plan);
+    }
+
     /// Starts one more broker, and returns its ID.
     pub fn add_broker(&mut self) -> i32 {
         let id = self.brokers.last().map_or(1, |node| node.id + 1);

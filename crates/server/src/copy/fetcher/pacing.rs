@@ -119,6 +119,10 @@ impl Fetcher {
         })
     }
 
+    pub(super) fn is_rate_set(&self) -> bool {
+        self.pacing.as_ref().is_some_and(|it| Rates::of(&self.node, &self.node.view().image, &it.mirror).lowest().is_some())
+    }
+
     /// Reads the rates, and now and then which partitions are urgent.
     pub(super) fn review_pacing(&mut self) {
         let Some(pacing) = self.pacing.as_mut().filter(|pacing| pacing.is_throttled) else { return };
