@@ -69,12 +69,14 @@ impl Log {
         }
         let created = self.write(bytes, &chunks)?;
         let end_offset = self.publish(&checked, &chunks, created, now_ms);
+        let bytes = chunks.last().map_or(0, |chunk| chunk.bytes.end);
+        self.flushing.appended_bytes += bytes as u64;
 
         let headers = || checked.iter().map(|(header, _)| header);
         Ok(Appended {
             first_offset: first.base_offset,
             end_offset,
-            bytes: chunks.last().map_or(0, |chunk| chunk.bytes.end),
+            bytes,
             batches: checked.len(),
             records: headers().map(|header| u64::from(header.record_count.unsigned_abs())).sum(),
             max_leader_epoch: headers().map(|header| header.partition_leader_epoch).max(),

@@ -33,6 +33,8 @@ pub(crate) struct Flushing {
     finished_ticket: u64,
     saved_changes: u64,
     pub synced_offset: i64,
+    /// Since the last flush began.
+    pub appended_bytes: u64,
     pub has_checkpoint: bool,
     pub needs_both_copies: bool,
     pub needs_identity: bool,
@@ -218,7 +220,7 @@ impl Log {
         let epochs = checkpoint.epochs.to_text();
         let epoch_file_crc = crc32c::crc32c(epochs.as_bytes());
         let flushing = &mut self.flushing;
-        flushing.begun_ticket += 1;
+        (flushing.begun_ticket, flushing.appended_bytes) = (flushing.begun_ticket + 1, 0);
         flushing.dropped.sort_unstable();
         let frees_files = !flushing.dropped.is_empty() || !flushing.swaps.unnamed.is_empty();
         let index_lens =
@@ -327,6 +329,11 @@ impl Log {
     /// The recovery point: the log end at the last finished flush.
     pub fn synced_offset(&self) -> i64 {
         self.flushing.synced_offset
+    }
+
+    /// About how much a recovery would have to scan.
+    pub fn unflushed_bytes(&self) -> u64 {
+        self.flushing.appended_bytes
     }
 
     /// The files that finished flushes have let go of.

@@ -17,6 +17,10 @@ const SPARE_FETCHES: f64 = 2.0;
 const SMOOTHING: f64 = 4.0;
 /// Short fetches tell nothing about the line, and this many suit most.
 const WITH_SHORT_FETCHES: f64 = 4.0;
+/// Fetches start a little closer together than they end, so that their spacing never sets the rate.
+const SPACING_SHARE: f64 = 0.92;
+/// Timers cannot keep a shorter one, and a short line needs none.
+const MIN_SPACING: Duration = Duration::from_millis(3);
 /// A route or a source can become slower for good, so the shortest times are learnt anew.
 const MEMORY_MS: i64 = 30_000;
 
@@ -28,6 +32,8 @@ pub struct Concurrency {
     /// By the size of the fetch.
     shortest: BTreeMap<usize, Duration>,
     learning_since_ms: i64,
+    /// The time of a fetch lately, smoothed.
+    usual: Duration,
 }
 
 /// One fetch that has ended.
@@ -43,11 +49,26 @@ pub struct Trip {
 impl Concurrency {
     /// The first fetch goes alone, and so shows the time without a queue.
     pub fn new(now_ms: i64) -> Self {
-        Self { limit: 1.0, is_opening: true, ended: 0, shortest: BTreeMap::new(), learning_since_ms: now_ms }
+        Self {
+            limit: 1.0,
+            is_opening: true,
+            ended: 0,
+            shortest: BTreeMap::new(),
+            learning_since_ms: now_ms,
+            usual: Duration::ZERO,
+        }
     }
 
     pub fn limit(&self) -> usize {
         self.limit.round() as usize
+    }
+
+    /// The time to leave between two starts, for at most `ceiling` fetches. Fetches that start together also pause
+    /// together, and leave the line idle although they have queued.
+    pub fn spacing(&self, ceiling: usize) -> Duration {
+        let spacing = self.usual.mul_f64(SPACING_SHARE / self.limit().min(ceiling).max(1) as f64);
+        let is_long_line = self.shortest.values().any(|shortest| *shortest >= MIN_SPACING * 4);
+        if is_long_line && spacing >= MIN_SPACING { spacing } else { Duration::ZERO }
     }
 
     pub fn ended(&self) -> u64 {
@@ -71,10 +92,16 @@ impl Concurrency {
         *shortest = elapsed.min(*shortest);
         let delay = elapsed.div_duration_f64(*shortest);
         let held = self.ended.saturating_sub(trip.ended_before) as f64 / delay;
+        // A stall of the source must not slow what follows it.
+        let plausible = elapsed.min(*shortest * 2);
+        self.usual = if self.is_opening { plausible } else { self.usual.mul_f64(0.875) + plausible / 8 };
         self.is_opening &= delay < QUEUE_SIGN;
-        self.limit = match self.is_opening {
-            true => self.limit.max(OPENING_GAIN * held + SPARE_FETCHES),
-            false => self.limit + (GAIN * held + SPARE_FETCHES - self.limit) / SMOOTHING,
+        let smoothed = self.limit + (GAIN * held + SPARE_FETCHES - self.limit) / SMOOTHING;
+        self.limit = match delay {
+            _ if self.is_opening => self.limit.max(OPENING_GAIN * held + SPARE_FETCHES),
+            // Without a queue, few fetches only show that few were started.
+            ..QUEUE_SIGN => self.limit.max(smoothed),
+            _ => smoothed,
         };
     }
 }

@@ -127,8 +127,7 @@ impl CopyStatus {
     /// `None` unless that leader still answers.
     pub fn agreement(&self, now_ms: i64) -> Option<Agreement> {
         let contact = self.contact.as_ref()?;
-        self.agreement
-            .filter(|_| now_ms - contact.last_reply_ms() <= contact.patience_ms)
+        self.agreement.filter(|_| now_ms - contact.last_reply_ms() <= contact.patience_ms)
     }
 
     /// Notes a failed attempt. Returns the number in a row, and whether the problem is a new one.

@@ -183,7 +183,8 @@ impl Cursor {
     /// `None` unless it has that batch too, or holds nothing new. The cursor must then be dropped.
     pub fn splice(&mut self, offset: i64, mut reply: PartitionData) -> Option<Copied> {
         let bytes = Records::bytes(reply.records.take());
-        let earlier = batches(&bytes).map_while(Result::ok).take_while(|it| it.header.next_offset() < self.next_offset);
+        let earlier =
+            batches(&bytes).map_while(Result::ok).take_while(|it| it.header.next_offset() < self.next_offset);
         let earlier_bytes: usize = earlier.map(|batch| batch.bytes.len()).sum();
         if offset >= self.next_offset || self.last_batch.is_none() {
             return None;

@@ -35,7 +35,9 @@ impl Density {
         let mut headers = batches(bytes).map_while(Result::ok).map(|batch| batch.header);
         let first = headers.next()?;
         let (count, size_bytes, last) = headers
-            .fold((1, first.size_bytes(), first), |(count, size, _), it| (count + 1, size + it.size_bytes(), it));
+            .fold((1, first.size_bytes(), first), |(count, size, _), it| {
+                (count + 1, size + it.size_bytes(), it)
+            });
         let offsets = last.next_offset().saturating_sub(first.base_offset).max(1);
         Some(Self {
             bytes_per_offset: size_bytes as f64 / offsets as f64,
@@ -46,11 +48,13 @@ impl Density {
 
     /// The size of a fetch that should bring the batches with these offsets and all between.
     pub fn bytes_for(&self, from: i64, until: i64) -> usize {
-        (until.saturating_sub(from) as f64 * self.bytes_per_offset * MARGIN + LOST_BATCHES * self.batch_bytes) as usize
+        (until.saturating_sub(from) as f64 * self.bytes_per_offset * MARGIN + LOST_BATCHES * self.batch_bytes)
+            as usize
     }
 
     fn offsets_in(&self, size_bytes: usize) -> i64 {
-        ((size_bytes as f64 - LOST_BATCHES * self.batch_bytes) / MARGIN / self.bytes_per_offset).max(1.0) as i64
+        ((size_bytes as f64 - LOST_BATCHES * self.batch_bytes) / MARGIN / self.bytes_per_offset).max(1.0)
+            as i64
     }
 }
 
@@ -87,7 +91,8 @@ impl ReadAhead {
     pub fn begin(last_batches: &[u8], source_end: i64, sizes: FetchSizes) -> Option<Self> {
         let density = Density::of(last_batches)?;
         let planned_until = density.next_offset - 1;
-        let plan = Self { sizes, density, source_end, planned_until, open: VecDeque::new(), depth: FIRST_DEPTH };
+        let plan =
+            Self { sizes, density, source_end, planned_until, open: VecDeque::new(), depth: FIRST_DEPTH };
         let backlog_bytes = source_end.saturating_sub(density.next_offset) as f64 * density.bytes_per_offset;
         let fits = plan.stretch_bytes() as f64 >= MIN_BATCHES_PER_STRETCH * density.batch_bytes;
         (fits && backlog_bytes >= sizes.partition as f64 / 2.0).then_some(plan)
@@ -95,7 +100,8 @@ impl ReadAhead {
 
     /// The size of a whole stretch. It moves in doublings, so that stretches can be compared by their times.
     pub fn stretch_bytes(&self) -> usize {
-        let wanted = (BATCHES_PER_STRETCH * self.density.batch_bytes / self.sizes.partition.max(1) as f64).ceil();
+        let wanted =
+            (BATCHES_PER_STRETCH * self.density.batch_bytes / self.sizes.partition.max(1) as f64).ceil();
         let growth = (wanted as usize).clamp(1, MAX_GROWTH).next_power_of_two();
         self.sizes.partition.saturating_mul(growth).min(self.sizes.response)
     }
@@ -111,7 +117,8 @@ impl ReadAhead {
 
     pub fn has_next(&self) -> bool {
         // Behind other stretches, a short one would be mostly overlap.
-        let least = if self.open.is_empty() { 1 } else { self.density.offsets_in(self.stretch_bytes()) / 4 + 1 };
+        let least =
+            if self.open.is_empty() { 1 } else { self.density.offsets_in(self.stretch_bytes()) / 4 + 1 };
         self.open.len() < self.depth && self.unplanned() >= least
     }
 
@@ -128,7 +135,8 @@ impl ReadAhead {
         let offsets = self.density.offsets_in(whole_bytes);
         let until = from + offsets.min(self.unplanned());
         let is_cut_short = !self.open.is_empty() && until - from < offsets;
-        let size_bytes = if is_cut_short { self.density.bytes_for(from, until).min(whole_bytes) } else { whole_bytes };
+        let size_bytes =
+            if is_cut_short { self.density.bytes_for(from, until).min(whole_bytes) } else { whole_bytes };
         self.planned_until = until;
         self.open.push_back(from);
         Some(Stretch { from, until, size_bytes })
@@ -137,7 +145,8 @@ impl ReadAhead {
     /// Notes any reply, also one that cannot be spliced yet.
     pub fn observe(&mut self, source_end: i64, density: Option<Density>) {
         self.source_end = self.source_end.max(source_end);
-        self.density = density.filter(|it| it.next_offset >= self.density.next_offset).unwrap_or(self.density);
+        self.density =
+            density.filter(|it| it.next_offset >= self.density.next_offset).unwrap_or(self.density);
     }
 
     /// Notes that the oldest stretch is spliced, that it had this density, and that the copy now ends at `next_offset`.

@@ -1,7 +1,7 @@
 //! All that a node takes from outside: files, sockets, time and chance. A simulation can supply each of them.
 
 use std::sync::Arc;
-use std::time::{SystemTime, UNIX_EPOCH};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use odraz_client::{Network, TcpNetwork};
 use odraz_disk::{Disk, OsDisk};
@@ -65,6 +65,23 @@ impl Environment {
     /// Time since the node started, for deadlines and ages.
     pub(crate) fn uptime_ms(&self) -> i64 {
         self.started.elapsed().as_millis() as i64
+    }
+
+    /// Waits for the next multiple of `period` in the node's uptime. Periodic tasks that use this wake together, and
+    /// at rest the wake-ups cost more than their work.
+    pub(crate) async fn tick(&self, period: Duration) {
+        let period_ms = period.as_millis().clamp(1, u32::MAX.into()) as u64;
+        let due_ms = (self.uptime_ms() as u64 + 1).next_multiple_of(period_ms);
+        tokio::time::sleep_until(self.started + Duration::from_millis(due_ms)).await;
+    }
+
+    /// A long `pause`, less what makes it end on a [`Self::tick`] of half a second, if that is little.
+    pub(crate) fn shortened_to_tick(&self, pause: Duration) -> Duration {
+        const TICK_MS: u128 = 500;
+        let excess = Duration::from_millis(
+            (self.started.elapsed().saturating_add(pause).as_millis() % TICK_MS) as u64,
+        );
+        if excess * 2 <= pause { pause - excess } else { pause }
     }
 
     pub(crate) fn random(&self) -> u64 {

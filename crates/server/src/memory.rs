@@ -77,7 +77,8 @@ mod tests {
     fn one_request_at_a_time_passes_a_full_pool() {
         let memory = RequestMemory::new(100);
         let [mut first, mut second, mut third] = [(); 3].map(|()| Charge::default());
-        let is_granted = |charge: &mut Charge, size_bytes| memory.charge(charge, size_bytes).now_or_never().is_some();
+        let is_granted =
+            |charge: &mut Charge, size_bytes| memory.charge(charge, size_bytes).now_or_never().is_some();
         assert!(is_granted(&mut first, 60) && is_granted(&mut second, 40));
         assert!(is_granted(&mut first, 500) && is_granted(&mut first, 500));
         assert!(!is_granted(&mut second, 1) && !is_granted(&mut third, 1));

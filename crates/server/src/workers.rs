@@ -11,17 +11,22 @@ type Job = Box<dyn FnOnce() + Send>;
 /// The queues need no bound of their own: whoever submits a job waits for it before reading much more input.
 pub struct Workers {
     lanes: Vec<mpsc::Sender<Job>>,
+    /// A backlog fills its queues and is throttled by the kernel, so it has lanes of its own.
+    bulk_lanes: Vec<mpsc::Sender<Job>>,
 }
 
 impl Workers {
     /// With no lanes, every job runs at once in its caller, as a deterministic simulation needs.
     pub fn start(lane_count: usize) -> io::Result<Self> {
-        let start_lane = |number| {
+        let start_lane = |name: String| {
             let (sender, jobs) = mpsc::channel::<Job>();
-            let thread = std::thread::Builder::new().name(format!("disk-{number}"));
+            let thread = std::thread::Builder::new().name(name);
             thread.spawn(move || jobs.into_iter().for_each(|job| job())).map(|_| sender)
         };
-        Ok(Self { lanes: (0..lane_count).map(start_lane).collect::<io::Result<_>>()? })
+        let start_all = |kind: &str| -> io::Result<_> {
+            (0..lane_count).map(|number| start_lane(format!("{kind}-{number}"))).collect()
+        };
+        Ok(Self { lanes: start_all("disk")?, bulk_lanes: start_all("bulk")? })
     }
 
     /// Queues `job` at once. Jobs whose keys are equal run in the order of the calls.
@@ -30,13 +35,16 @@ impl Workers {
         key: usize,
         job: F,
     ) -> impl Future<Output = T> + Send + use<T, F> {
-        let (job, result) = with_result(job);
-        match key.checked_rem(self.lanes.len()) {
-            // A lane ends only by a panic, which `result` passes on.
-            Some(lane) => drop(self.lanes[lane].send(job)),
-            None => job(),
-        }
-        result
+        queue(&self.lanes, key, job)
+    }
+
+    /// As [`Self::in_order`], but in no order with the jobs of that.
+    pub fn in_bulk<T: Send + 'static, F: FnOnce() -> T + Send + 'static>(
+        &self,
+        key: usize,
+        job: F,
+    ) -> impl Future<Output = T> + Send + use<T, F> {
+        queue(&self.bulk_lanes, key, job)
     }
 
     /// Runs `job` on each item, with one hand-over for each lane. The results come in the order of the items.
@@ -81,6 +89,20 @@ impl Workers {
         }
         result
     }
+}
+
+fn queue<T: Send + 'static, F: FnOnce() -> T + Send + 'static>(
+    lanes: &[mpsc::Sender<Job>],
+    key: usize,
+    job: F,
+) -> impl Future<Output = T> + Send + use<T, F> {
+    let (job, result) = with_result(job);
+    match key.checked_rem(lanes.len()) {
+        // A lane ends only by a panic, which `result` passes on.
+        Some(lane) => drop(lanes[lane].send(job)),
+        None => job(),
+    }
+    result
 }
 
 fn with_result<T: Send + 'static, F: FnOnce() -> T + Send + 'static>(

@@ -60,7 +60,8 @@ struct Backlog {
 
 impl Backlog {
     fn fill(source: &KafkaCluster, producer: &Producer, partitions: i32, size_bytes: u64) -> Result<Backlog> {
-        let (topic, data_dir) = (Topic::create(&Transport::direct(source), partitions)?, source.log_dir(LEADER_ID));
+        let (topic, data_dir) =
+            (Topic::create(&Transport::direct(source), partitions)?, source.log_dir(LEADER_ID));
         let record_count = producer.fill(&topic, size_bytes)?;
         let (stored_bytes, checksums) = (topic.stored_bytes(&data_dir), topic.checksums(&data_dir)?);
         Ok(Backlog { topic, codec: producer.codec(), record_count, stored_bytes, checksums })
@@ -68,7 +69,12 @@ impl Backlog {
 
     /// Measures processes that write an exact copy into each of `data_dirs`, and checks those copies.
     /// Once all bytes are there, the clocks run on until `is_done` agrees.
-    fn watch_exact_copy(&self, pids: &[u32], data_dirs: &[PathBuf], is_done: impl Fn() -> bool) -> Result<Sample> {
+    fn watch_exact_copy(
+        &self,
+        pids: &[u32],
+        data_dirs: &[PathBuf],
+        is_done: impl Fn() -> bool,
+    ) -> Result<Sample> {
         let sample = watch_copy(pids, self.stored_bytes, FILE_POLL_INTERVAL, || {
             let copied_bytes: u64 = data_dirs.iter().map(|dir| self.topic.stored_bytes(dir)).sum();
             let share = copied_bytes as f64 / (self.stored_bytes * data_dirs.len() as u64) as f64;
@@ -122,7 +128,8 @@ impl<'a> Race<'a> {
     /// Fills the source, has every copier copy that in each round, and empties it again.
     fn measure(&self, table: &mut Table, case: &str, producer: &Producer, options: &Options) -> Result<()> {
         let has_slow_copier = self.copiers.iter().any(|copier| copier.copies_a_prefix());
-        let sizes = [options.full_bytes()].into_iter().chain(has_slow_copier.then(|| options.reduced_bytes()));
+        let sizes =
+            [options.full_bytes()].into_iter().chain(has_slow_copier.then(|| options.reduced_bytes()));
         let fill = |size_bytes| Backlog::fill(&self.source, producer, PARTITIONS, size_bytes);
         let backlogs = sizes.map(fill).collect::<Result<Vec<_>>>()?;
         for round in options.rounds(table.rows.is_empty()) {
@@ -133,7 +140,12 @@ impl<'a> Race<'a> {
         backlogs.into_iter().try_for_each(|backlog| backlog.delete(&self.source))
     }
 
-    fn measure_codecs(&self, title: &'static str, codecs: &[Compression], options: &Options) -> Result<Table> {
+    fn measure_codecs(
+        &self,
+        title: &'static str,
+        codecs: &[Compression],
+        options: &Options,
+    ) -> Result<Table> {
         let mut table = Table::new(title, COLUMNS);
         for codec in options.codecs_or(codecs) {
             self.measure(&mut table, &codec.to_string(), &Producer::new(codec)?, options)?;
@@ -155,7 +167,11 @@ pub fn run(options: &Options) -> Result<Table> {
 /// What TLS costs depends on the bytes, and not on what they hold.
 pub fn run_over_tls(options: &Options) -> Result<Table> {
     let peers = [Peer::Odraz, Peer::Kafka, Peer::BareLoop];
-    Race::start(options, &Transport::tls(), &peers).measure_codecs("Backlog over TLS", &[Compression::Lz4], options)
+    Race::start(options, &Transport::tls(), &peers).measure_codecs(
+        "Backlog over TLS",
+        &[Compression::Lz4],
+        options,
+    )
 }
 
 pub fn run_with_small_batches(options: &Options) -> Result<Table> {
@@ -178,7 +194,8 @@ pub fn run_with_three_replicas(options: &Options) -> Result<Table> {
 
 /// Odraz alone, with two sizes that are ten times apart.
 pub fn run_growing(options: &Options) -> Result<Table> {
-    let (race, producer) = (Race::start(options, &Transport::Plaintext, &[Peer::Odraz]), Producer::new(Compression::Lz4)?);
+    let (race, producer) =
+        (Race::start(options, &Transport::Plaintext, &[Peer::Odraz]), Producer::new(Compression::Lz4)?);
     let mut table = Table::new("Backlog by size", COLUMNS);
     for size_bytes in [options.full_bytes() * 2 / 5, options.full_bytes() * 4] {
         let backlog = Backlog::fill(&race.source, &producer, PARTITIONS, size_bytes)?;

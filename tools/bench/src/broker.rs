@@ -18,8 +18,12 @@ use crate::topic::{PARTITIONS, Topic};
 
 const DISTINCT_EVENTS: usize = 50_000;
 const TOOL_TIME_LIMIT: Duration = DEADLINE.saturating_mul(30);
-const COLUMNS: &[Column] =
-    &[Column::new("CPU-s/GB", 2).compared(), Column::new("MB/s", 0), Column::new("p99, ms", 1), Column::new("Peak MiB", 0)];
+const COLUMNS: &[Column] = &[
+    Column::new("CPU-s/GB", 2).compared(),
+    Column::new("MB/s", 0),
+    Column::new("p99, ms", 1),
+    Column::new("Peak MiB", 0),
+];
 
 /// A load's figures, with the p99 of its requests or records in ms.
 type Outcome = (Sample, f64);
@@ -39,7 +43,8 @@ pub fn run(options: &Options, node_count: i32) -> Result<Table> {
         let producer = Producer::new(codec)?;
         for round in options.rounds(table.rows.is_empty()) {
             for brokers in round.order(all.len()).map(|place| &all[place]) {
-                let java = serve_java(brokers, &payloads, codec, options.reduced_bytes()).context(brokers.name())?;
+                let java =
+                    serve_java(brokers, &payloads, codec, options.reduced_bytes()).context(brokers.name())?;
                 let raw = serve_raw(brokers, &producer, options.full_bytes()).context(brokers.name())?;
                 let loads = ["Java producer", "Java consumer", "Raw producer", "Raw consumer"];
                 for (load, (sample, p99)) in loads.into_iter().zip([java, raw].concat()) {
@@ -86,7 +91,12 @@ fn serve_raw(brokers: &Brokers, producer: &Producer, size_bytes: u64) -> Result<
 }
 
 /// Produces and then consumes `size_bytes` of events with Kafka's performance tools.
-fn serve_java(brokers: &Brokers, payloads: &Path, codec: Compression, size_bytes: u64) -> Result<[Outcome; 2]> {
+fn serve_java(
+    brokers: &Brokers,
+    payloads: &Path,
+    codec: Compression,
+    size_bytes: u64,
+) -> Result<[Outcome; 2]> {
     let (topic, pids) = (brokers.create_topic(PARTITIONS)?, brokers.pids());
     let record_count = size_bytes / EVENT_BYTES as u64;
 
@@ -110,7 +120,13 @@ fn serve_java(brokers: &Brokers, payloads: &Path, codec: Compression, size_bytes
 }
 
 /// What the brokers used from the start of the tool's client to the tool's end, and what the tool printed.
-fn run_tool(pids: &[u32], name: &str, topic: &Topic, record_count: u64, args: &[&str]) -> Result<(Sample, String)> {
+fn run_tool(
+    pids: &[u32],
+    name: &str,
+    topic: &Topic,
+    record_count: u64,
+    args: &[&str],
+) -> Result<(Sample, String)> {
     let dir = temp_dir("tool");
     let log = dir.path().join("output");
     let mut command = Jvm::Benchmark.command(&Release::V4_4.classpath());

@@ -54,7 +54,8 @@ pub struct Batches {
 
 impl Batches {
     pub fn of_one_event(count: usize) -> Result<Batches> {
-        let bytes = events().take(count).map(|event| single(None, event.as_bytes())).collect::<Result<_>>()?;
+        let bytes =
+            events().take(count).map(|event| single(None, event.as_bytes())).collect::<Result<_>>()?;
         Ok(Batches { bytes, events_per_batch: 1 })
     }
 

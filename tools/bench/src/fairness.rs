@@ -15,8 +15,11 @@ use crate::topic::{LEADER_ID, PARTITIONS, Topic};
 const RECORDS_BEFORE: usize = 300;
 /// The round trip in ms, and the backlog in units of `--gigabytes`. Each takes some seconds.
 const CASES: [(u64, u64); 3] = [(0, 4), (50, 1), (150, 1)];
-const COLUMNS: &[Column] =
-    &[Column::new("p99 lag before, ms", 1), Column::new("p99 lag meanwhile, ms", 1), Column::new("Rise, ms", 1)];
+const COLUMNS: &[Column] = &[
+    Column::new("p99 lag before, ms", 1),
+    Column::new("p99 lag meanwhile, ms", 1),
+    Column::new("Rise, ms", 1),
+];
 
 pub fn run(options: &Options) -> Result<Table> {
     let source = kafka_builder().behind_proxies().start();

@@ -42,13 +42,20 @@ impl Probe {
         let ((arrived, arrivals), is_ended) = (mpsc::channel(), Arc::new(AtomicBool::new(false)));
         let (starts, copy, flag) = (copy.ends(&mut copy.connect()?)?, copy.clone(), is_ended.clone());
         let consumer = thread::spawn(move || consume(&copy, &starts, &arrived, &flag));
-        Ok(Probe { source: source.clone(), arrivals, ends: vec![0; source.partitions as usize], is_ended, consumer })
+        Ok(Probe {
+            source: source.clone(),
+            arrivals,
+            ends: vec![0; source.partitions as usize],
+            is_ended,
+            consumer,
+        })
     }
 
     /// Writes 100 records a second until `is_done`, which is given their number. Returns each one's lag in ms.
     /// A record that reaches the consumer before its producer hears of it counts as 0.
     pub fn measure(&mut self, mut is_done: impl FnMut(usize) -> bool) -> Result<Vec<f64>> {
-        let (mut connection, start, mut acknowledged) = (self.source.connect()?, Instant::now(), BTreeMap::new());
+        let (mut connection, start, mut acknowledged) =
+            (self.source.connect()?, Instant::now(), BTreeMap::new());
         for (number, event) in (0u32..).zip(events()).take_while(|(number, _)| !is_done(*number as usize)) {
             let partition = (i64::from(number) * PARTITION_STEP % self.ends.len() as i64) as i32;
             let batch = single(None, event.as_bytes())?;
@@ -71,16 +78,26 @@ impl Probe {
     }
 }
 
-fn consume(copy: &Topic, starts: &[i64], arrived: &Sender<(Place, Instant)>, is_ended: &AtomicBool) -> Result<()> {
-    let (mut connection, mut session, name) = (copy.connect()?, FetchSession::default(), Arc::from(&*copy.name));
+fn consume(
+    copy: &Topic,
+    starts: &[i64],
+    arrived: &Sender<(Place, Instant)>,
+    is_ended: &AtomicBool,
+) -> Result<()> {
+    let (mut connection, mut session, name) =
+        (copy.connect()?, FetchSession::default(), Arc::from(&*copy.name));
     let seek = |session: &mut FetchSession, partition, fetch_offset| {
         let remote = RemotePartition { topic: Arc::clone(&name), topic_id: Uuid::ZERO, index: partition };
         let partition_max_bytes = PARTITION_FETCH_BYTES;
-        session.set(&remote, FetchPartition { partition, fetch_offset, partition_max_bytes, ..Default::default() });
+        session.set(
+            &remote,
+            FetchPartition { partition, fetch_offset, partition_max_bytes, ..Default::default() },
+        );
     };
     (0..).zip(starts).for_each(|(partition, start)| seek(&mut session, partition, *start));
     while !is_ended.load(Ordering::Relaxed) {
-        let request = session.next_request(FetchRequest { max_wait_ms: 500, min_bytes: 1, ..Default::default() });
+        let request =
+            session.next_request(FetchRequest { max_wait_ms: 500, min_bytes: 1, ..Default::default() });
         let (response, now) = (connection.try_call(&request, FETCH_VERSION)?, Instant::now());
         ensure!(session.accept(&response), "the fetch was refused with {}", response.error_code);
         for data in response.responses.into_iter().flat_map(|topic| topic.partitions) {

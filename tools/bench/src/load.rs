@@ -88,12 +88,22 @@ impl Requests {
         }
         Ok(waits)
     }
+
+    /// Sends as fast as the broker reads, and takes no reply, until the connection fails.
+    pub fn flood(&self, connection: &mut RawConnection) {
+        let _ = self.frames.iter().cycle().try_for_each(|frame| connection.send_bytes(frame));
+    }
 }
 
-pub fn produce_request(topic: &Topic, acks: i16, batches: impl IntoIterator<Item = (i32, Bytes)>) -> ProduceRequest {
+pub fn produce_request(
+    topic: &Topic,
+    acks: i16,
+    batches: impl IntoIterator<Item = (i32, Bytes)>,
+) -> ProduceRequest {
     let data = |(index, batch)| PartitionProduceData { index, records: Some(Records::Inline(batch)) };
     let partition_data = batches.into_iter().map(data).collect();
-    let topic_data = vec![TopicProduceData { name: topic.name.clone(), partition_data, ..Default::default() }];
+    let topic_data =
+        vec![TopicProduceData { name: topic.name.clone(), partition_data, ..Default::default() }];
     ProduceRequest { transactional_id: None, acks, timeout_ms: 60_000, topic_data }
 }
 
@@ -160,7 +170,7 @@ pub fn fetch_over(
     }
 }
 
-fn fetch_request(topic: &Topic, offsets: &[i64]) -> Vec<u8> {
+pub fn fetch_request(topic: &Topic, offsets: &[i64]) -> Vec<u8> {
     let asked = |(partition, &fetch_offset)| FetchPartition {
         partition,
         fetch_offset,

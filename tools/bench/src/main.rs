@@ -12,12 +12,14 @@ mod fairness;
 mod lag;
 mod light;
 mod load;
+mod memory;
 mod meter;
 mod options;
 mod peers;
 mod recovery;
 mod report;
 mod scale;
+mod soak;
 mod start;
 mod switchover;
 mod synchrony;
@@ -78,12 +80,16 @@ enum Benchmark {
     Cluster,
     /// Serve 100 and 1,000 connections
     Connections,
+    /// Stay within the memory bounds on a slow disk
+    Memory,
     /// Take writes again after a broker is killed
     Recovery,
     /// Take writes after the fence of a planned switchover
     Switchover,
     /// Acknowledge writes with and without a synchronous mirror
     Synchrony,
+    /// Work for half an hour, with retention and compaction
+    Soak,
 }
 
 fn main() -> Result<()> {
@@ -100,7 +106,8 @@ fn main() -> Result<()> {
         }
     }
     if let Some(path) = chart {
-        std::fs::write(&path, chart::draw(&tables)).with_context(|| format!("cannot write {}", path.display()))?;
+        std::fs::write(&path, chart::draw(&tables))
+            .with_context(|| format!("cannot write {}", path.display()))?;
     }
     Ok(())
 }
@@ -126,6 +133,8 @@ impl Benchmark {
             Self::Broker => vec![broker::run(options, 1)?],
             Self::Cluster => vec![broker::run(options, 3)?],
             Self::Connections => vec![connections::run(options)?],
+            Self::Memory => vec![memory::run(options)?],
+            Self::Soak => vec![soak::run(options)?],
             Self::Recovery => print(recovery::run(options)?),
             Self::Synchrony => print(synchrony::run(options)?),
             Self::Switchover => print(switchover::run(options)?),

@@ -96,7 +96,8 @@ impl Options {
 
     /// Those of Odraz and Kafka that are included.
     pub fn brokers(&self) -> Result<Vec<Peer>> {
-        let included: Vec<_> = [Peer::Odraz, Peer::Kafka].into_iter().filter(|peer| self.includes(*peer)).collect();
+        let included: Vec<_> =
+            [Peer::Odraz, Peer::Kafka].into_iter().filter(|peer| self.includes(*peer)).collect();
         ensure!(!included.is_empty(), "this benchmark needs odraz or kafka among --peers");
         Ok(included)
     }

@@ -50,7 +50,8 @@ impl Spread {
     }
 
     pub fn with_decimals(&self, decimals: usize) -> String {
-        let [median, lowest, highest] = [self.median, self.lowest, self.highest].map(|it| format!("{it:.decimals$}"));
+        let [median, lowest, highest] =
+            [self.median, self.lowest, self.highest].map(|it| format!("{it:.decimals$}"));
         match self.median {
             value if value.is_nan() => "-".to_owned(),
             _ if lowest == highest => median,
@@ -110,8 +111,13 @@ impl Table {
     /// Shows a run on standard error, and keeps it unless it was a warm-up.
     pub fn record(&mut self, round: Round, case: &str, peer: &'static str, figures: &[f64]) {
         let known = self.columns.iter().zip(figures).filter(|(_, value)| !value.is_nan());
-        let words: Vec<_> = known.map(|(it, value)| format!("{}: {value:.1$}", it.name, it.decimals)).collect();
-        eprintln!("{case}; {peer}{}; {}", if round.is_measured { "" } else { " (warm-up)" }, words.join("; "));
+        let words: Vec<_> =
+            known.map(|(it, value)| format!("{}: {value:.1$}", it.name, it.decimals)).collect();
+        eprintln!(
+            "{case}; {peer}{}; {}",
+            if round.is_measured { "" } else { " (warm-up)" },
+            words.join("; ")
+        );
         if !round.is_measured {
             return;
         }
@@ -120,7 +126,9 @@ impl Table {
         }
         self.rows.push(Row { case: case.to_owned(), peer, runs: vec![figures.to_vec()] });
         let cases: Vec<_> = self.rows.iter().map(|row| row.case.clone()).collect();
-        self.rows.sort_by_key(|row| (cases.iter().position(|case| *case == row.case), row.peer != ODRAZ, row.peer));
+        self.rows.sort_by_key(|row| {
+            (cases.iter().position(|case| *case == row.case), row.peer != ODRAZ, row.peer)
+        });
     }
 
     fn cells(&self, row: &Row) -> Vec<String> {

@@ -29,10 +29,12 @@ const RESTING_TIME: Duration = Duration::from_secs(5);
 const SYNC_THREADS: usize = 32;
 const SCALE_COLUMNS: &[Column] = &[
     Column::new("First copy, s", 1),
+    Column::new("All synced, s", 1),
     Column::new("Oldest offsets, s", 2),
     Column::new("Own % of a core at rest", 1),
     Column::new("Source's % of a core at rest", 1),
-    Column::new("Without the mirror", 1),
+    Column::new("With the syncs alone", 1),
+    Column::new("With no mirror", 1),
     Column::new("Peak MiB", 0),
     Column::new("Open files", 0),
 ];
@@ -40,7 +42,8 @@ const FAILOVER_COLUMNS: &[Column] = &[Column::new("Seconds", 2).compared()];
 
 pub fn run(options: &Options) -> Result<Vec<Table>> {
     let (source, mut topics) = (start_kafka(), Vec::new());
-    let (mut scale, mut failover) = (Table::new("Scale", SCALE_COLUMNS), Table::new("Failover", FAILOVER_COLUMNS));
+    let (mut scale, mut failover) =
+        (Table::new("Scale", SCALE_COLUMNS), Table::new("Failover", FAILOVER_COLUMNS));
     for topic_count in TOPICS_PER_GIGABYTE.map(|count| options.scaled(count)) {
         while topics.len() < topic_count {
             let topic = topics.push_mut(Topic::create(&source.bootstrap(), PARTITIONS_PER_TOPIC)?);
@@ -49,21 +52,30 @@ pub fn run(options: &Options) -> Result<Vec<Table>> {
         let groups = Groups::create(&topics, GROUPS_PER_TOPIC)?;
         let partition_count = topic_count * PARTITIONS_PER_TOPIC as usize;
         let case = format!("{partition_count} partitions");
-        for round in options.warmed_once(scale.rows.is_empty()) {
+        for round in options.warmed_once(true) {
             let (node, figures) = stand_by(options, &source, &topics, &groups)?;
             scale.record(round, &format!("{case}, {} groups", groups.count()), ODRAZ, &figures);
             failover.record(round, &case, ODRAZ, &[fail_over(&node, &topics)?.as_secs_f64()]);
             drop(node);
-            failover.record(round, &case, "Syncing as many files", &[sync_files(partition_count)?.as_secs_f64()]);
+            failover.record(
+                round,
+                &case,
+                "Syncing as many files",
+                &[sync_files(partition_count)?.as_secs_f64()],
+            );
         }
     }
     Ok(vec![scale, failover])
 }
 
-fn stand_by(options: &Options, source: &KafkaCluster, topics: &[Topic], groups: &Groups) -> Result<(OdrazNode, [f64; 7])> {
+fn stand_by(
+    options: &Options,
+    source: &KafkaCluster,
+    topics: &[Topic],
+    groups: &Groups,
+) -> Result<(OdrazNode, [f64; 9])> {
     let source_pid = [source.pid(LEADER_ID)];
     settle_disk()?;
-    let unmirrored = cpu_percent(&source_pid, RESTING_TIME)?;
     let mut node = odraz_node(options, &["--mirror", &source.bootstrap()])?;
     let (serve, mut limited) = (node.serve_command(), Command::new("sh"));
     limited.arg("-c").arg(format!("ulimit -n {OPEN_FILE_LIMIT} && exec \"$0\" \"$@\""));
@@ -75,6 +87,7 @@ fn stand_by(options: &Options, source: &KafkaCluster, topics: &[Topic], groups: 
     groups.wait_for_offsets(&node.bootstrap());
     let first_copy = start.elapsed().as_secs_f64();
     wait_until_flushed(&node, topics);
+    let first_flush = start.elapsed().as_secs_f64();
     let oldest = groups.oldest_offsets(&node.bootstrap())?.as_secs_f64();
 
     std::thread::sleep(SETTLING_TIME);
@@ -82,7 +95,25 @@ fn stand_by(options: &Options, source: &KafkaCluster, topics: &[Topic], groups: 
     let own_start = Reading::take(&own_pid)?;
     let mirrored = cpu_percent(&source_pid, RESTING_TIME)?;
     let own = own_start.finish(0.0)?.cpu_percent();
-    let figures = [first_copy, oldest, own, mirrored, unmirrored, peak_mebibytes(&own_pid)?, open_files(node.pid())?];
+    // The syncs go on for paused topics.
+    node.cli(&["mirror", "pause", MIRROR, "--all"]).success();
+    std::thread::sleep(SETTLING_TIME);
+    let synced = cpu_percent(&source_pid, RESTING_TIME)?;
+    node.pause();
+    let unmirrored = cpu_percent(&source_pid, RESTING_TIME)?;
+    node.resume();
+    node.cli(&["mirror", "resume", MIRROR, "--all"]).success();
+    let figures = [
+        first_copy,
+        first_flush,
+        oldest,
+        own,
+        mirrored,
+        synced,
+        unmirrored,
+        peak_mebibytes(&own_pid)?,
+        open_files(node.pid())?,
+    ];
     Ok((node, figures))
 }
 
@@ -97,7 +128,9 @@ fn wait_for_copies(node: &OdrazNode, topics: &[Topic]) -> Result<()> {
 
 /// A new partition's first flush makes all its files, which is no part of resting.
 fn wait_until_flushed(node: &OdrazNode, topics: &[Topic]) {
-    for (topic, partition) in topics.iter().flat_map(|topic| (0..topic.partitions).map(move |index| (topic, index))) {
+    for (topic, partition) in
+        topics.iter().flat_map(|topic| (0..topic.partitions).map(move |index| (topic, index)))
+    {
         let file = node.partition_dir(&topic.name, partition).join("leader-epoch-checkpoint");
         wait_until("a partition's first flush", || file.exists().then_some(()));
     }
@@ -108,7 +141,7 @@ fn fail_over(node: &OdrazNode, topics: &[Topic]) -> Result<Duration> {
     write_to_all(topics, ACKS_ALL)?;
     wait_for_copies(node, topics)?;
     let start = Instant::now();
-    node.cli(&["mirror", "failover", MIRROR, "--all", "--yes"]).success();
+    node.cli(&["mirror", "failover", MIRROR, "--all"]).success();
     let elapsed = start.elapsed();
     let copies: Vec<_> = topics.iter().map(|topic| topic.at(&node.bootstrap())).collect();
     write_to_all(&copies, 1).context("a partition is not writable after the failover")?;
@@ -129,7 +162,8 @@ fn sync_files(count: usize) -> Result<Duration> {
     let start = Instant::now();
     std::thread::scope(|scope| {
         let shares = paths.chunks(count.div_ceil(SYNC_THREADS));
-        let threads: Vec<_> = shares.map(|share| scope.spawn(move || share.iter().try_for_each(sync))).collect();
+        let threads: Vec<_> =
+            shares.map(|share| scope.spawn(move || share.iter().try_for_each(sync))).collect();
         threads.into_iter().flat_map(|thread| thread.join()).collect::<std::io::Result<()>>()
     })?;
     Ok(start.elapsed())

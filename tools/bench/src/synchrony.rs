@@ -39,7 +39,8 @@ pub fn run(options: &Options) -> Result<String> {
                     }
                     pair.check_copy()?;
                 }
-                let [(alone, alone_p99), (mirrored, mirrored_p99)] = waits.map(|all| (percentile(all.clone(), 0.5), percentile(all, 0.99)));
+                let [(alone, alone_p99), (mirrored, mirrored_p99)] =
+                    waits.map(|all| (percentile(all.clone(), 0.5), percentile(all, 0.99)));
                 let added = mirrored - alone - round_trip_ms as f64;
                 let row = format!(
                     "| {words} (`single.replica.sync={setting}`) | {round_trip_ms} | {writers} | {alone:.2} | \
@@ -83,7 +84,10 @@ impl Pair {
         source.restart();
         let mut standby = odraz_node(options, &["--set", &durability])?;
         standby.restart();
-        let topics = [Topic::create(&source.bootstrap(), PARTITIONS)?, Topic::create(&source.bootstrap(), PARTITIONS)?];
+        let topics = [
+            Topic::create(&source.bootstrap(), PARTITIONS)?,
+            Topic::create(&source.bootstrap(), PARTITIONS)?,
+        ];
         let create = ["mirror", "create", MIRROR, "--source", &link.address(), "--topics", &topics[1].name];
         standby.cli(&[&create[..], &["--set", "mode=sync"]].concat()).success();
         let pair = Pair { topics, standby, _source: source, _link: link };

@@ -26,7 +26,12 @@ impl Topic {
         Topic::create_with(address, partitions, &[LEADER_ID], &[])
     }
 
-    pub fn create_with(address: &str, partitions: i32, replicas: &[i32], configs: &[(&str, &str)]) -> Result<Topic> {
+    pub fn create_with(
+        address: &str,
+        partitions: i32,
+        replicas: &[i32],
+        configs: &[(&str, &str)],
+    ) -> Result<Topic> {
         let topic = Topic { address: address.to_owned(), name: unique_name("events"), partitions };
         let on_leader =
             |partition_index| CreatableReplicaAssignment { partition_index, broker_ids: replicas.to_vec() };
@@ -57,7 +62,8 @@ impl Topic {
 
     /// Whether its broker is up and serves exactly this many records.
     pub fn serves(&self, record_count: u64) -> bool {
-        self.connect().and_then(|mut connection| self.record_count(&mut connection)).ok() == Some(record_count)
+        self.connect().and_then(|mut connection| self.record_count(&mut connection)).ok()
+            == Some(record_count)
     }
 
     pub fn connect(&self) -> Result<RawConnection> {
@@ -78,7 +84,10 @@ impl Topic {
         let answers = connection.try_call(&request, 4)?.topics.into_iter().flat_map(|topic| topic.partitions);
         let mut answers: Vec<_> = answers.collect();
         answers.sort_by_key(|answer| answer.partition_index);
-        answers.into_iter().map(|answer| Ok(answer.error_code.into_result(None).map(|()| answer.offset)?)).collect()
+        answers
+            .into_iter()
+            .map(|answer| Ok(answer.error_code.into_result(None).map(|()| answer.offset)?))
+            .collect()
     }
 
     /// Deletes the topic, and waits until its files have left the brokers' folders.

@@ -67,6 +67,13 @@ impl Offsets {
         turn: &mut Turn<'_>,
     ) {
         for SourceOffset { topic: name, partition, offset, leader_epoch, metadata } in offsets {
+            // Nearly all are as they were, and this is the cheapest way to see it.
+            let is_same = |known: &SourceValue| {
+                (known.offset, known.leader_epoch) == (offset, leader_epoch) && known.metadata == metadata
+            };
+            if self.get(&name, partition).and_then(|old| old.source.as_ref()).is_some_and(is_same) {
+                continue;
+            }
             let topic = turn.image.topic(&name).filter(|topic| topic.active_link().is_some());
             let Some(topic) = topic.filter(|topic| topic.partition(partition).is_some()) else { continue };
             let old = self.get(&name, partition).cloned().unwrap_or_else(|| OffsetValue::blank(topic, turn));

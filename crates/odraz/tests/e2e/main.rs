@@ -5,6 +5,7 @@
 
 mod access;
 mod admin;
+mod backlog;
 mod bad_input;
 mod cleaning;
 mod cluster_admin;

@@ -63,7 +63,8 @@ fn an_even_log_is_copied_with_little_overlap() {
 
 #[test]
 fn a_log_whose_sizes_and_gaps_change_is_copied_exactly() {
-    let shape = |number: usize| ([5, 300, 40, 900][number / 170 % 4] + number % 7, [0, 0, 5000][number / 90 % 3]);
+    let shape =
+        |number: usize| ([5, 300, 40, 900][number / 170 % 4] + number % 7, [0, 0, 5000][number / 90 % 3]);
     copy(&log((0..2000).map(shape)));
 }
 
@@ -79,7 +80,9 @@ fn a_small_backlog_and_batches_near_the_fetch_size_are_left_to_ordinary_fetches(
 fn a_stretch_from_another_history_is_not_spliced() {
     let (ours, theirs) = (log((0..9).map(|_| (20, 0))), log((0..9).map(|_| (21, 0))));
     let cursor = || Cursor::new(50, Some(header(&ours[4])), 1);
-    let spliced = |log, offset, size_bytes| cursor().splice(offset, fetch(log, offset, size_bytes)).map(|it| it.batches);
+    let spliced = |log, offset, size_bytes| {
+        cursor().splice(offset, fetch(log, offset, size_bytes)).map(|it| it.batches)
+    };
     assert_eq!(spliced(&ours, 25, 1 << 20), Some(ours[5..].concat().into()));
     assert_eq!(spliced(&ours, 5, 1), Some(Vec::new().into()), "it holds nothing new");
     assert_eq!(spliced(&theirs, 25, 1 << 20), None);

@@ -13,7 +13,7 @@ use crate::replicas::{Replica, Role, WriteError};
 pub(super) async fn delete_old_segments(node: Arc<Node>) {
     let mut failures = Failures::default();
     loop {
-        tokio::time::sleep(node.settings.cleaner.retention_check_interval).await;
+        node.env.tick(node.settings.cleaner.retention_check_interval).await;
         let (view, now_ms) = (node.view(), node.env.wall_ms());
         for replica in view.replicas.values() {
             let retention = own_retention(&replica.role(), &view.image);

@@ -8,7 +8,8 @@ use odraz_metadata::reassignment::{finish_if_ready, widen_internal_topics};
 use odraz_metadata::{BrokerRecord, BrokerState, Draft, Image, NO_LEADER, cluster, elections};
 use odraz_wire::Uuid;
 use parking_lot::Mutex;
-use tokio::time::{Instant, sleep};
+use tokio::sync::watch;
+use tokio::time::Instant;
 use tracing::{info, warn};
 
 use super::rpc::NodeHeartbeat;
@@ -70,23 +71,29 @@ fn tick_length(node: &Node) -> Duration {
     node.settings.cluster.heartbeat_interval / 2
 }
 
+/// The only broker of a cluster has nobody to watch, once it is active.
+async fn next_tick(node: &Node, images: &mut watch::Receiver<Arc<Image>>) {
+    let _ = images.wait_for(|image| image.brokers.len() != 1 || !image.is_active(node.id())).await;
+    node.env.tick(tick_length(node)).await;
+}
+
 /// Apart from [`run`], so that silence is also counted while a decision waits for the quorum.
 pub async fn count_silence(node: Arc<Node>) {
-    let images = node.metadata.images();
+    let mut images = node.metadata.images();
     loop {
-        sleep(tick_length(&node)).await;
+        next_tick(&node, &mut images).await;
         let image = images.borrow().clone();
         node.liveness.tick(&image, tick_length(&node));
     }
 }
 
 pub async fn run(node: Arc<Node>) {
-    let (images, leader) = (node.metadata.images(), node.metadata.quorum.watch_leader());
+    let (mut images, leader) = (node.metadata.images(), node.metadata.quorum.watch_leader());
     let leads = || *leader.borrow() == Some(node.id());
     let settings = &node.settings.cluster;
     let (mut rebalanced, mut tidied_version) = (Instant::now(), 0);
     loop {
-        sleep(tick_length(&node)).await;
+        next_tick(&node, &mut images).await;
         let image = images.borrow().clone();
         let rebalances =
             settings.leader_rebalance_interval.is_some_and(|interval| rebalanced.elapsed() >= interval);

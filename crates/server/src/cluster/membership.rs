@@ -117,7 +117,7 @@ pub async fn send_heartbeats(node: Arc<Node>) {
         let silent = beating.values().filter(|(_, is_silent)| is_silent.load(Relaxed)).count();
         node.is_cut_off.store(silent > 0 && silent * 2 >= voters.len(), Relaxed);
         node.liveness.hear(&heartbeat(&node));
-        sleep(node.settings.cluster.heartbeat_interval).await;
+        node.env.tick(node.settings.cluster.heartbeat_interval).await;
     }
 }
 

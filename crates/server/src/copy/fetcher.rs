@@ -245,7 +245,8 @@ impl Fetcher {
         loop {
             self.take_assignments();
             self.take_back_ended_loans();
-            let pause = self.until_due().unwrap_or(Duration::MAX).min(self.until_loans_are_due(IDLE_RETURN_WAIT));
+            let pause =
+                self.until_due().unwrap_or(Duration::MAX).min(self.until_loans_are_due(IDLE_RETURN_WAIT));
             if pause.is_zero() {
                 return;
             }

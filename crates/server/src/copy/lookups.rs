@@ -127,7 +127,8 @@ pub async fn fetch_once(
     offset: i64,
     max_bytes: i32,
 ) -> Result<Result<(Bytes, i64), ErrorCode>, ClientError> {
-    let wanted = FetchPartition { fetch_offset: offset, partition_max_bytes: max_bytes, ..Default::default() };
+    let wanted =
+        FetchPartition { fetch_offset: offset, partition_max_bytes: max_bytes, ..Default::default() };
     Ok(match fetch_partition(connection, remote, wanted).await?.0 {
         Some(data) if data.error_code.is_error() => Err(data.error_code),
         Some(data) => Ok((Records::bytes(data.records), data.high_watermark)),

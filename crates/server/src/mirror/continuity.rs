@@ -13,7 +13,7 @@ use odraz_metadata::{MirrorState, PartitionId, Topic};
 use odraz_records::BatchHeader;
 use odraz_replica::{Cursor, RemotePartition, Step};
 use odraz_wire::messages::fetch::PartitionData;
-use odraz_wire::messages::metadata::MetadataResponseTopic;
+use odraz_wire::messages::metadata::{MetadataResponsePartition, MetadataResponseTopic};
 use odraz_wire::{ErrorCode, Records};
 use tokio::time::{Instant, timeout_at};
 
@@ -34,6 +34,9 @@ pub(super) enum Verdict {
     Unknown,
 }
 
+/// By topic and partition.
+pub(super) type Verdicts = BTreeMap<String, BTreeMap<i32, Verdict>>;
+
 #[derive(Default)]
 pub(super) struct Continuity {
     /// The source's leader and epoch under which each matched. Whatever was wrong may be put right at any time,
@@ -47,23 +50,25 @@ impl Continuity {
         self.matched.clear();
     }
 
-    pub async fn judge(
-        &mut self,
-        round: &Round<'_>,
-        topics: &[(&Topic, MetadataResponseTopic)],
-    ) -> BTreeMap<PartitionId, Verdict> {
+    pub async fn judge(&mut self, round: &Round<'_>, topics: &[(&Topic, MetadataResponseTopic)]) -> Verdicts {
         let mut partitions = Vec::new();
-        for (topic, _) in topics {
-            partitions.extend(topic.partitions.iter().map(|partition| &**partition));
+        for (topic, listed) in topics {
+            let is_known = |found: &&MetadataResponsePartition| {
+                let id = PartitionId { topic_id: topic.record.id, index: found.partition_index };
+                self.matched.get(&id) == Some(&(found.leader_id, found.leader_epoch))
+            };
+            let unknown = listed.partitions.iter().filter(|found| !is_known(found));
+            partitions.extend(unknown.filter_map(|found| Some(&**topic.partition(found.partition_index)?)));
         }
         let bounds = ask_leaders(round.node, &round.node.view(), partitions).await;
         let (deadline, mut connections, mut verdicts) =
-            (Instant::now() + PATIENCE, BTreeMap::new(), BTreeMap::new());
+            (Instant::now() + PATIENCE, BTreeMap::new(), Verdicts::new());
         for (topic, listed) in topics {
+            let verdicts = verdicts.entry(topic.name().to_owned()).or_default();
             for found in &listed.partitions {
                 let Some(partition) = topic.partition(found.partition_index) else { continue };
                 let (id, leadership) = (partition.id(), (found.leader_id, found.leader_epoch));
-                let has_matched = self.matched.remove(&id) == Some(leadership);
+                let has_matched = self.matched.get(&id) == Some(&leadership);
                 let verdict = match bounds.get(&id) {
                     _ if partition.mirror_state() == Some(MirrorState::Failed) => Verdict::Unusable,
                     _ if partition.alignment().is_some() => match partition.mirror_state() {
@@ -87,10 +92,12 @@ impl Continuity {
                     }
                     None => Verdict::Unknown,
                 };
-                if verdict == Verdict::Continues {
+                if verdict != Verdict::Continues {
+                    self.matched.remove(&id);
+                } else if !has_matched {
                     self.matched.insert(id, leadership);
                 }
-                verdicts.insert(id, verdict);
+                verdicts.insert(id.index, verdict);
             }
         }
         verdicts

@@ -1,10 +1,12 @@
 //! Hands each partition to the fetcher of the source broker that leads it.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use odraz_metadata::Topic;
 use odraz_replica::RemotePartition;
 use odraz_wire::ErrorCode;
+use tokio::time::Instant;
 
 use super::Source;
 use super::leaders::{Leaders, copying, is_same_topic};
@@ -12,24 +14,37 @@ use crate::copy::{Assignment, Fetchers, Origin, explain, note_problem};
 use crate::node::Node;
 use crate::replicas::Replica;
 
+/// The leaders are read every few seconds, and seldom change. This often the partitions are handed out all the same.
+const REVIEW_INTERVAL: Duration = Duration::from_secs(30);
+
 pub(super) async fn run(node: Arc<Node>, source: Arc<Source>) {
     let (mut views, mut leaders) = (node.views.subscribe(), source.leaders.subscribe());
     let mut fetchers = Fetchers::new(Origin::Source(source.clone()), node.settings.mirror_fetchers);
     loop {
         let (view, known) = (views.borrow_and_update().clone(), leaders.borrow_and_update().clone());
+        let mut is_settled = true;
         let assignments = copying(&view, &source.name).filter_map(|(topic, replica)| {
             let assigned = assign(topic, replica, &known);
             if let Err(Some(problem)) = &assigned {
+                is_settled = false;
                 note_problem(replica, problem);
                 source.refresh_leaders();
             }
             assigned.ok()
         });
         fetchers.assign(&node, assignments);
+        let assigned = Instant::now();
+        let news = async {
+            while leaders.changed().await.is_ok()
+                && is_settled
+                && *leaders.borrow() == known
+                && assigned.elapsed() < REVIEW_INTERVAL
+            {}
+        };
         tokio::select! {
             biased;
             changed = views.changed() => if changed.is_err() { return },
-            _ = leaders.changed() => {}
+            () = news => {}
         }
     }
 }

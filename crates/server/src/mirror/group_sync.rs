@@ -5,17 +5,17 @@ use std::time::Duration;
 
 use futures_util::future::join_all;
 use odraz_client::Connection;
-use odraz_metadata::Image;
+use odraz_metadata::{Image, Topic};
 use odraz_settings::MirrorSettings;
-use odraz_wire::messages::FindCoordinatorRequest;
+use odraz_wire::messages::{ApiVersionsRequest, FindCoordinatorRequest};
 use odraz_wire::mirror::SkippedItem;
 use odraz_wire::{ApiError, ErrorCode};
-use tokio::time::timeout;
+use tokio::time::{Instant, timeout};
 
 use super::config_sync::same_topics;
-use super::continuity::{Continuity, Verdict};
+use super::continuity::{Continuity, Verdict, Verdicts};
 use super::source_groups::{
-    groups_per_step, list_groups, list_share_groups, read_offsets, read_start_offsets,
+    groups_per_step, list_groups, list_share_groups, read_offsets, read_start_offsets, reads_many_groups,
 };
 use super::sync::{Round, SyncTask};
 use crate::groups::{self, SourceOffset, SyncOutcome};
@@ -28,7 +28,9 @@ pub(super) type ShareGroupSync = GroupSync<true>;
 
 #[derive(Default)]
 pub(super) struct GroupSync<const IS_SHARE: bool> {
-    connections: BTreeMap<i32, Connection>,
+    connections: BTreeMap<i32, TimedConnection>,
+    /// In the last round, at the busiest broker.
+    source_time: Duration,
     /// When the last complete round began. Commits here before that are older than any change seen now.
     previous_round_wall_ms: Option<i64>,
     /// The topics and group filters of that round. What it did not read cannot be dated by it.
@@ -38,8 +40,32 @@ pub(super) struct GroupSync<const IS_SHARE: bool> {
     continuity: Continuity,
 }
 
-/// By topic and partition.
-type Verdicts = BTreeMap<(String, i32), Verdict>;
+/// Tells a broker's work from the time on the line.
+struct TimedConnection {
+    inner: Connection,
+    round_trip: Duration,
+    /// In this round.
+    busy: Duration,
+}
+
+impl TimedConnection {
+    async fn open(round: &Round<'_>, broker: i32) -> Result<Self, ApiError> {
+        let refusal = |error| round.source.refusal(&error);
+        let (mut inner, began) =
+            (round.source.cluster.connect_broker(broker).await.map_err(refusal)?, Instant::now());
+        in_time(async {
+            inner.call_at(&ApiVersionsRequest::default(), 0, Duration::ZERO).await.map_err(refusal)
+        })
+        .await?;
+        Ok(Self { inner, round_trip: began.elapsed(), busy: Duration::ZERO })
+    }
+
+    fn note_calls(&mut self, began: Instant, count: usize) {
+        let each = began.elapsed() / count.max(1) as u32;
+        self.round_trip = self.round_trip.min(each);
+        self.busy += (each - self.round_trip) * count as u32;
+    }
+}
 
 /// What one source broker's groups came to.
 #[derive(Default)]
@@ -62,7 +88,12 @@ impl<const IS_SHARE: bool> SyncTask for GroupSync<IS_SHARE> {
         settings.group_sync_interval
     }
 
+    fn source_time(&self, _: Duration) -> Duration {
+        self.source_time
+    }
+
     async fn round(&mut self, round: Round<'_>) -> Result<Vec<SkippedItem>, ApiError> {
+        self.source_time = Duration::ZERO;
         let outcome = self.sync_all(&round).await;
         if outcome.is_err() && self.connections.len() < round.source.cluster.brokers().len() {
             self.continuity.forget();
@@ -75,20 +106,51 @@ impl<const IS_SHARE: bool> GroupSync<IS_SHARE> {
     async fn sync_all(&mut self, round: &Round<'_>) -> Result<Vec<SkippedItem>, ApiError> {
         let began_ms = round.node.env.wall_ms();
         let mut connections = std::mem::take(&mut self.connections);
-        let verdicts = self.judge_partitions(round).await?;
-        if verdicts.is_empty() {
+        let image = round.node.view().image.clone();
+        let linked = image.topics_of(&round.source.name).map(|topic| &**topic);
+        let linked: Vec<_> = linked.filter(|topic| topic.active_link().is_some()).collect();
+        if linked.is_empty() || round.settings.groups_include.is_empty() {
+            self.set_scope(round.settings, Vec::new());
             return Ok(Vec::new());
         }
-        let previous_ms = self.previous_round_wall_ms;
-        let brokers = round.source.cluster.brokers().into_keys().map(|broker| {
-            let work =
-                sync_broker::<IS_SHARE>(round, broker, connections.remove(&broker), &verdicts, previous_ms);
-            async move { (broker, work.await) }
+        if round.source.cluster.brokers().is_empty() {
+            round
+                .source
+                .cluster
+                .metadata(Some(Vec::new()))
+                .await
+                .map_err(|error| round.source.refusal(&error))?;
+        }
+        let listings = round.source.cluster.brokers().into_keys().map(|broker| {
+            let listing = list_at::<IS_SHARE>(round, broker, connections.remove(&broker));
+            async move { (broker, listing.await) }
+        });
+        let listings = join_all(listings).await;
+        // Judging takes a look at every partition, here and at the source.
+        let has_no_groups =
+            listings.iter().all(|(_, listing)| listing.as_ref().is_ok_and(|it| it.1.is_empty()));
+        let (mut verdicts, judging_began) = (Verdicts::new(), Instant::now());
+        if has_no_groups {
+            self.continuity.forget();
+            self.set_scope(round.settings, linked.iter().map(|topic| topic.name().to_owned()).collect());
+        } else {
+            verdicts = self.judge_partitions(round, linked).await?;
+            if verdicts.is_empty() {
+                return Ok(Vec::new());
+            }
+        }
+        let (previous_ms, verdicts, judging) =
+            (self.previous_round_wall_ms, &verdicts, judging_began.elapsed());
+        let brokers = listings.into_iter().map(|(broker, listing)| async move {
+            let work = async { sync_listed::<IS_SHARE>(round, listing?, verdicts, previous_ms).await };
+            (broker, work.await)
         });
         let mut all = Harvest::default();
         for (broker, result) in join_all(brokers).await {
             let failure = match result {
                 Ok((connection, harvest)) => {
+                    self.source_time =
+                        self.source_time.max(connection.busy + judging.saturating_sub(connection.round_trip));
                     self.connections.insert(broker, connection);
                     all.listed.extend(harvest.listed);
                     all.skipped.extend(harvest.skipped);
@@ -132,24 +194,21 @@ impl<const IS_SHARE: bool> GroupSync<IS_SHARE> {
 
     /// Paused topics count too, since an offset is clamped to what has been copied. Offsets come by name, and after
     /// an outage this task may meet another log before the fetcher does, so it checks for itself.
-    async fn judge_partitions(&mut self, round: &Round<'_>) -> Result<Verdicts, ApiError> {
-        let (image, settings) = (round.node.view().image.clone(), round.settings);
-        let linked = image
-            .topics_of(&round.source.name)
-            .filter(|topic| topic.active_link().is_some() && !settings.groups_include.is_empty());
-        let linked = linked.map(|topic| &**topic).collect();
+    async fn judge_partitions(
+        &mut self,
+        round: &Round<'_>,
+        linked: Vec<&Topic>,
+    ) -> Result<Verdicts, ApiError> {
         let topics = same_topics(round.source, linked).await?;
-        let names = topics.iter().map(|(topic, _)| topic.name().to_owned()).collect();
-        let scope = (names, settings.groups_include.to_string(), settings.groups_exclude.to_string());
+        self.set_scope(round.settings, topics.iter().map(|(topic, _)| topic.name().to_owned()).collect());
+        Ok(self.continuity.judge(round, &topics).await)
+    }
+
+    fn set_scope(&mut self, settings: &MirrorSettings, topics: Vec<String>) {
+        let scope = (topics, settings.groups_include.to_string(), settings.groups_exclude.to_string());
         if self.scope != scope {
             (self.scope, self.previous_round_wall_ms) = (scope, None);
         }
-        let verdicts = self.continuity.judge(round, &topics).await.into_iter();
-        Ok(verdicts
-            .filter_map(|(id, verdict)| {
-                Some(((image.topics.get(&id.topic_id)?.name().to_owned(), id.index), verdict))
-            })
-            .collect())
     }
 }
 
@@ -163,34 +222,45 @@ fn is_selected(settings: &MirrorSettings, group: &str) -> bool {
     settings.groups_include.matches(group) && !settings.groups_exclude.matches(group)
 }
 
-async fn sync_broker<const IS_SHARE: bool>(
+/// The groups of one source broker that this node syncs.
+async fn list_at<const IS_SHARE: bool>(
     round: &Round<'_>,
     broker: i32,
-    connection: Option<Connection>,
+    connection: Option<TimedConnection>,
+) -> Result<(TimedConnection, Vec<String>), ApiError> {
+    let mut connection = match connection {
+        Some(connection) => TimedConnection { busy: Duration::ZERO, ..connection },
+        None => TimedConnection::open(round, broker).await?,
+    };
+    let began = Instant::now();
+    let mut listed = if IS_SHARE {
+        in_time(list_share_groups(&mut connection.inner)).await?
+    } else {
+        in_time(list_groups(&mut connection.inner)).await?
+    };
+    connection.note_calls(began, 1);
+    listed.retain(|group| is_selected(round.settings, group) && !groups::is_elsewhere(round.node, group));
+    Ok((connection, listed))
+}
+
+async fn sync_listed<const IS_SHARE: bool>(
+    round: &Round<'_>,
+    (mut connection, listed): (TimedConnection, Vec<String>),
     verdicts: &Verdicts,
     previous_round_wall_ms: Option<i64>,
-) -> Result<(Connection, Harvest), ApiError> {
-    let mut connection = match connection {
-        Some(connection) => connection,
-        None => {
-            round.source.cluster.connect_broker(broker).await.map_err(|error| round.source.refusal(&error))?
-        }
-    };
-    let listed = if IS_SHARE {
-        in_time(list_share_groups(&mut connection)).await
-    } else {
-        in_time(list_groups(&mut connection)).await
-    };
-    let mut harvest = Harvest { listed: listed?, ..Default::default() };
-    harvest
-        .listed
-        .retain(|group| is_selected(round.settings, group) && !groups::is_elsewhere(round.node, group));
-    for chunk in harvest.listed.chunks(groups_per_step(&connection)) {
+) -> Result<(TimedConnection, Harvest), ApiError> {
+    let mut harvest = Harvest { listed, ..Default::default() };
+    for chunk in harvest.listed.chunks(groups_per_step(&connection.inner)) {
+        let began = Instant::now();
         let read = if IS_SHARE {
-            in_time(read_start_offsets(&mut connection, chunk)).await
+            in_time(read_start_offsets(&mut connection.inner, chunk)).await
         } else {
-            in_time(read_offsets(&mut connection, chunk)).await
+            in_time(read_offsets(&mut connection.inner, chunk)).await
         };
+        connection.note_calls(
+            began,
+            if IS_SHARE || reads_many_groups(&connection.inner) { 1 } else { chunk.len() },
+        );
         let stores = read?.into_iter().map(|(group, offsets)| async move {
             match offsets {
                 Ok(offsets) => {
@@ -218,7 +288,7 @@ async fn store_usable<const IS_SHARE: bool>(
     verdicts: &Verdicts,
     previous_round_wall_ms: Option<i64>,
 ) -> Result<Option<SkippedItem>, ApiError> {
-    let verdict = |offset: &SourceOffset| verdicts.get(&(offset.topic.clone(), offset.partition)).copied();
+    let verdict = |offset: &SourceOffset| verdicts.get(&offset.topic)?.get(&offset.partition).copied();
     let first = |wanted| {
         offsets
             .iter()

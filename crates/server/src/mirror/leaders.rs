@@ -26,14 +26,14 @@ const DELETION_PATIENCE: Duration = Duration::from_secs(3);
 const CONFIRMATION_PATIENCE: Duration = Duration::from_secs(30);
 const MAX_HURRIED_PAUSE_MS: u64 = 1000;
 
-#[derive(Debug, Default)]
+#[derive(Debug, Default, PartialEq)]
 pub(super) struct Leaders {
     pub topics: BTreeMap<String, Result<SourceTopicLeaders, String>>,
     /// Why the last refresh failed. The topics are then those of the one before.
     pub problem: Option<String>,
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, PartialEq)]
 pub(super) struct SourceTopicLeaders {
     pub id: Uuid,
     pub partitions: BTreeMap<i32, (i32, SourceEpoch)>,

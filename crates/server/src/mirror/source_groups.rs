@@ -127,9 +127,9 @@ fn start_offsets(group: &DescribeShareGroupOffsetsResponseGroup) -> Result<Vec<S
 
 /// How many groups to read before storing them. An older source takes a round trip for each.
 pub fn groups_per_step(connection: &Connection) -> usize {
-    if connection.version::<OffsetFetchRequest>().is_ok_and(|version| version >= FIRST_BATCHED_VERSION) {
-        500
-    } else {
-        20
-    }
+    if reads_many_groups(connection) { 500 } else { 20 }
+}
+
+pub fn reads_many_groups(connection: &Connection) -> bool {
+    connection.version::<OffsetFetchRequest>().is_ok_and(|version| version >= FIRST_BATCHED_VERSION)
 }

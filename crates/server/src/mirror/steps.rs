@@ -18,6 +18,9 @@ use crate::replicas::{Replica, Role};
 const RETRY_DELAY: Duration = Duration::from_secs(1);
 /// Steps that end within this time of the first share one change of the metadata.
 const GATHER_TIME: Duration = Duration::from_millis(20);
+/// Each change makes every task look at every partition, so with many steps there are no more changes than with few.
+const GATHER_TIME_PER_STEP: Duration = Duration::from_micros(50);
+const MAX_GATHER_TIME: Duration = Duration::from_millis(500);
 
 /// `plan` gives one step for each replica, in their order. After a step without a report, the role is looked at again.
 pub(super) async fn run_steps<'a>(
@@ -42,7 +45,8 @@ pub(super) async fn run_steps<'a>(
                 changed = views.changed() => if changed.is_ok() { continue } else { return },
             }
         }
-        let deadline = Instant::now() + GATHER_TIME;
+        let deadline =
+            Instant::now() + (GATHER_TIME + GATHER_TIME_PER_STEP * steps.len() as u32).min(MAX_GATHER_TIME);
         while let Ok(Some(next)) = timeout_at(deadline, steps.next()).await {
             done.push(next);
         }

@@ -14,7 +14,7 @@ use tracing::info;
 use super::Source;
 use crate::node::Node;
 
-/// A sync pauses at least this many times as long as its rounds take, so that it stays a small load on a big source.
+/// A sync pauses at least this many times as long as its rounds keep the source busy, so that it stays a small load on a big source.
 /// The quickest of the last few counts, or one stall of the source would put the next round off.
 const STRETCH: u32 = 9;
 const MAX_STRETCHED_PAUSE: Duration = Duration::from_secs(60);
@@ -36,6 +36,11 @@ pub(super) trait SyncTask: Send {
     }
 
     fn interval(settings: &MirrorSettings) -> Duration;
+
+    /// How much of the last round's time was work for a broker of the source.
+    fn source_time(&self, round_time: Duration) -> Duration {
+        round_time
+    }
 
     /// Returns what it passed over. One such item never stops the others.
     fn round(&mut self, round: Round<'_>) -> impl Future<Output = Result<Vec<SkippedItem>, ApiError>> + Send;
@@ -118,9 +123,11 @@ pub(super) async fn run<T: SyncTask>(node: Arc<Node>, source: Arc<Source>, mut t
                     begun: status.begun,
                     ..Default::default()
                 };
-                durations = [durations[1], durations[2], began.elapsed()];
+                durations = [durations[1], durations[2], task.source_time(began.elapsed())];
                 let stretched = durations.into_iter().min().unwrap_or_default() * STRETCH;
-                T::interval(settings).saturating_sub(began.elapsed()).max(stretched.min(MAX_STRETCHED_PAUSE))
+                node.env
+                    .shortened_to_tick(T::interval(settings).saturating_sub(began.elapsed()))
+                    .max(stretched.min(MAX_STRETCHED_PAUSE))
             }
             Err(error) => {
                 if status.error.replace(error.message.clone()).as_ref() != Some(&error.message) {

@@ -104,7 +104,10 @@ async fn read_requests(
     }
     *seat = None;
     loop {
-        let frame = timeout(settings.connections_max_idle, read_request(&mut inlet, limit, &peer.node.request_memory));
+        let frame = timeout(
+            settings.connections_max_idle,
+            read_request(&mut inlet, limit, &peer.node.request_memory),
+        );
         let (frame, charge) = frame.await.map_err(io::Error::from)??;
         if let (Some(sasl), Some(current)) = (&gate.sasl, &mut session) {
             if current.is_renewed_by(&frame) {
@@ -120,7 +123,11 @@ async fn read_requests(
         let Ok(_room) = room.clone().acquire_many_owned(frame.len().min(PIPELINED_BYTES) as u32).await else {
             return Ok(());
         };
-        if queue.send((api::dispatch(peer, frame).await?, Some(Pending { _room, charge, call }))).await.is_err() {
+        if queue
+            .send((api::dispatch(peer, frame).await?, Some(Pending { _room, charge, call })))
+            .await
+            .is_err()
+        {
             return Ok(());
         }
     }

@@ -12,6 +12,6 @@ mod view;
 
 pub use reconcile::reconcile;
 pub use replica::{Replica, Role, TopicRules, WriteError};
-pub use signal::Signal;
+pub use signal::{Changes, Signal};
 pub use upkeep::{close_all, run_upkeep};
 pub use view::{TopicRef, View};

@@ -180,6 +180,7 @@ pub struct Replica {
     /// Set when the disk under the log has failed.
     pub disk_failure: OnceLock<String>,
     needs_flush: AtomicBool,
+    pub(super) unflushed_bytes: AtomicU64,
 }
 
 impl Replica {
@@ -212,6 +213,7 @@ impl Replica {
             duty: Mutex::new(Duty { role: Arc::new(role.clone()), term: None }),
             disk_failure: OnceLock::new(),
             needs_flush: AtomicBool::new(false),
+            unflushed_bytes: AtomicU64::new(0),
         };
         replica.assume(role);
         replica
@@ -264,6 +266,7 @@ impl Replica {
         }
         if log.offsets() != before {
             self.commit();
+            self.unflushed_bytes.store(log.unflushed_bytes(), Ordering::Relaxed);
             self.needs_flush.store(true, Ordering::Release);
             self.signal.raise();
         }

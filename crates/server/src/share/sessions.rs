@@ -170,7 +170,8 @@ impl Session {
 /// Ends the sessions of lost connections and the locks that have run out, and drops what nobody reads.
 pub async fn run_upkeep(node: Arc<Node>) {
     loop {
-        tokio::time::sleep(UPKEEP_INTERVAL).await;
+        let is_idle = node.shares.groups.lock().is_empty();
+        node.env.tick(if is_idle { UPKEEP_INTERVAL * 4 } else { UPKEEP_INTERVAL }).await;
         node.shares.groups.lock().retain(|group, readers| {
             let settings = settings_of(&node, group);
             let lost = readers.sessions.values().filter(|session| session.connection.strong_count() == 0);

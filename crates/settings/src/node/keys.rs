@@ -47,7 +47,7 @@ static OWN_KEYS: &[KeyDef] = &[
     key("fetch.max.bytes", Int, "57671680", AtLeast(1024), "The most record bytes in one fetch reply."),
     key("max.incremental.fetch.session.cache.slots", Int, "1000", AtLeast(0), "The most incremental fetch sessions at once."),
     optional("num.io.threads", Int, Between(1, 1024), "Threads for disk work. By default one per core, up to 4."),
-    key("mirror.num.replica.fetchers", Int, "1", Between(1, 1024), "Connections that each mirror fetches over, per source broker."),
+    key("mirror.num.replica.fetchers", Int, "1", Between(1, 1024), "The fewest fetch sessions of a mirror with one source broker. Many partitions get up to 8 anyway."),
     key("mirror.backlog.memory.bytes", Long, "268435456", AtLeast(1 << 20), "The most memory for what all mirrors have fetched of their backlogs and not yet written."),
     key("mirror.replication.throttled.rate", Long, "9223372036854775807", AtLeast(1), "The most bytes per second that this node copies for all its mirrors. `kafka-configs.sh` changes it while the node runs."),
     key("single.replica.sync", Text, "all", crate::Validator::OneOf(&["all", "internal", "none"]), "Which topics sync the disk before they answer `acks=all` when a partition has one replica. Kafka behaves as `none`."),

@@ -38,7 +38,8 @@ pub fn run(options: &Options) -> Result<Table> {
     // The line is the same for every codec, and MirrorMaker 2 is at its fastest without one.
     let (producer, mut table) = (Producer::new(Compression::None)?, Table::new("Distance", COLUMNS));
     for (partitions, words) in [(PARTITIONS, "partitions"), (1, "partition")] {
-        let reduced_bytes = options.reduced_bytes() / if partitions == 1 { SINGLE_PARTITION_DIVISOR } else { 1 };
+        let reduced_bytes =
+            options.reduced_bytes() / if partitions == 1 { SINGLE_PARTITION_DIVISOR } else { 1 };
         let fill = |size_bytes| Backlog::fill(&race.source, &producer, partitions, size_bytes);
         let backlogs = [fill(options.full_bytes())?, fill(reduced_bytes)?];
         for round_trip_ms in ROUND_TRIPS_MS {

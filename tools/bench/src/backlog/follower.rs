@@ -22,14 +22,20 @@ impl Copier for Followers {
 
     fn copy(&self, source: &KafkaCluster, backlog: &Backlog) -> Result<Sample> {
         let (topic, replicas) = (&backlog.topic, [&[LEADER_ID], &self.0[..]].concat());
-        let (pids, data_dirs): (Vec<_>, Vec<_>) = self.0.iter().map(|id| (source.pid(*id), source.log_dir(*id))).unzip();
+        let (pids, data_dirs): (Vec<_>, Vec<_>) =
+            self.0.iter().map(|id| (source.pid(*id), source.log_dir(*id))).unzip();
         reassign(topic, &replicas)?;
         let sample = backlog.watch_exact_copy(&pids, &data_dirs, || true)?;
 
         let mut connection = topic.connect()?;
         wait_until("the followers to be in sync", || {
             let topics = connection.metadata(&[&topic.name]).ok()?.topics;
-            topics.first()?.partitions.iter().all(|found| found.isr_nodes.len() == replicas.len()).then_some(())
+            topics
+                .first()?
+                .partitions
+                .iter()
+                .all(|found| found.isr_nodes.len() == replicas.len())
+                .then_some(())
         });
         reassign(topic, &[LEADER_ID])?;
         data_dirs.iter().for_each(|dir| topic.wait_until_gone_from(dir));

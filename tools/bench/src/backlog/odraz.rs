@@ -53,7 +53,8 @@ impl Copier for ThreeNodes<'_> {
             let mut leader = RawConnection::to_leader(&cluster.bootstrap(), &topic.name, partition).ok()?;
             u64::try_from(leader.list_offset(&topic.name, partition, -1).ok()?).ok()
         };
-        let is_served = || (0..topic.partitions).map(served).sum::<Option<u64>>() == Some(backlog.record_count);
+        let is_served =
+            || (0..topic.partitions).map(served).sum::<Option<u64>>() == Some(backlog.record_count);
         let address = Transport::direct(source);
         let create = ["mirror", "create", MIRROR, "--source", &address, "--topics", &topic.name];
         // The command may return only after much is copied.

@@ -77,7 +77,8 @@ impl MirrorMaker {
             connector["config"][key] = value.as_str().into();
         }
         self.call_rest("POST", "/connectors", &connector.to_string())?;
-        let copy = Topic { name: format!("{name}.{}", topic.name), ..topic.at(&self.destination.bootstrap()) };
+        let copy =
+            Topic { name: format!("{name}.{}", topic.name), ..topic.at(&self.destination.bootstrap()) };
         let mut connection = copy.connect()?;
         wait_until("MirrorMaker 2 to create its topic", || copy.record_count(&mut connection).ok());
         Ok(copy)

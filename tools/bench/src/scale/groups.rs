@@ -14,6 +14,7 @@ use crate::topic::Topic;
 const PARTITIONS_PER_GROUP: i32 = 10;
 /// Every group commits once in this time, as with Kafka's default for automatic commits.
 const COMMIT_INTERVAL: Duration = Duration::from_secs(5);
+const CONNECTIONS: usize = 32;
 const WATCHED_COMMITS: usize = 50;
 const POLL_INTERVAL: Duration = Duration::from_millis(20);
 
@@ -35,16 +36,24 @@ impl Group {
             ..Default::default()
         };
         let partitions = (self.first_partition..).take(PARTITIONS_PER_GROUP as usize).map(offset).collect();
-        let topics = vec![OffsetCommitRequestTopic { name: self.topic.name.clone(), partitions, ..Default::default() }];
+        let topics = vec![OffsetCommitRequestTopic {
+            name: self.topic.name.clone(),
+            partitions,
+            ..Default::default()
+        }];
         let request = OffsetCommitRequest { group_id: self.name.clone(), topics, ..Default::default() };
         let answers = connection.try_call(&request, 7)?.topics.into_iter().flat_map(|topic| topic.partitions);
-        answers.into_iter().try_for_each(|answer| answer.error_code.into_result(None)).context("a commit failed")
+        answers
+            .into_iter()
+            .try_for_each(|answer| answer.error_code.into_result(None))
+            .context("a commit failed")
     }
 
     /// Those of its offsets at a broker, if that has them all.
     fn marks(&self, connection: &mut RawConnection) -> Option<Vec<String>> {
         let request = OffsetFetchRequest { group_id: self.name.clone(), topics: None, ..Default::default() };
-        let offsets = connection.try_call(&request, 5).ok()?.topics.into_iter().flat_map(|topic| topic.partitions);
+        let offsets =
+            connection.try_call(&request, 5).ok()?.topics.into_iter().flat_map(|topic| topic.partitions);
         let marks: Vec<_> = offsets.filter_map(|offset| offset.metadata).collect();
         (marks.len() == PARTITIONS_PER_GROUP as usize).then_some(marks)
     }
@@ -57,15 +66,39 @@ impl Groups {
             topic: topic.clone(),
             first_partition: number * PARTITIONS_PER_GROUP % topic.partitions,
         };
-        let groups: Vec<_> =
-            topics.iter().flat_map(|topic| (0..per_topic as i32).map(move |number| group(topic, number))).collect();
+        let groups: Vec<_> = topics
+            .iter()
+            .flat_map(|topic| (0..per_topic as i32).map(move |number| group(topic, number)))
+            .collect();
         let mut connection = topics[0].connect()?;
         // This makes Kafka create its topic of offsets.
-        connection.try_call(&FindCoordinatorRequest { key: groups[0].name.clone(), ..Default::default() }, 2)?;
-        for group in &groups {
-            wait_until("a group's coordinator", || group.commit(&mut connection, "first").ok());
-        }
-        Ok(Groups(groups))
+        connection
+            .try_call(&FindCoordinatorRequest { key: groups[0].name.clone(), ..Default::default() }, 2)?;
+        let groups = Groups(groups);
+        groups.for_each(|_, group, connection| {
+            wait_until("a group's coordinator", || group.commit(connection, "first").ok());
+            Ok(())
+        })?;
+        Ok(groups)
+    }
+
+    /// Over several connections, as Kafka holds each commit for some milliseconds. `work` also gets the group's number.
+    fn for_each<'a>(
+        &'a self,
+        work: impl Fn(usize, &'a Group, &mut RawConnection) -> Result<()> + Sync,
+    ) -> Result<()> {
+        let take_share = |first: usize| {
+            let mut connection = self.0[0].topic.connect()?;
+            let mut share = self.0.iter().enumerate().skip(first).step_by(CONNECTIONS);
+            share.try_for_each(|(number, group)| work(number, group, &mut connection))
+        };
+        thread::scope(|scope| {
+            let threads: Vec<_> =
+                (0..CONNECTIONS).map(|first| scope.spawn(move || take_share(first))).collect();
+            threads
+                .into_iter()
+                .try_for_each(|thread| thread.join().map_err(|_| anyhow!("a committer panicked"))?)
+        })
     }
 
     pub fn count(&self) -> usize {
@@ -81,19 +114,21 @@ impl Groups {
 
     /// While every group commits, the longest time that one of a sample of commits takes to show at `address`.
     pub fn oldest_offsets(&self, address: &str) -> Result<Duration> {
-        let (mut connection, mark, (watch, watched)) = (self.0[0].topic.connect()?, unique_name("mark"), mpsc::channel());
+        let (mark, (watch, watched)) = (unique_name("mark"), mpsc::channel());
         thread::scope(|scope| {
             let watcher = scope.spawn(|| longest_wait(address, &mark, watched));
             let start = Instant::now();
-            for (number, group) in self.0.iter().enumerate() {
+            let committed = self.for_each(|number, group, connection| {
                 let due = start + COMMIT_INTERVAL.mul_f64(number as f64 / self.count() as f64);
                 thread::sleep(due.saturating_duration_since(Instant::now()));
-                group.commit(&mut connection, &mark)?;
+                group.commit(connection, &mark)?;
                 if number % self.count().div_ceil(WATCHED_COMMITS) == 0 {
                     let _ = watch.send((group, Instant::now()));
                 }
-            }
+                Ok(())
+            });
             drop(watch);
+            committed?;
             watcher.join().map_err(|_| anyhow!("the watcher panicked"))?
         })
     }

@@ -36,7 +36,13 @@ impl DelayLine {
     }
 
     /// Sends `bytes`, and waits until no more than `room_bytes` are unacknowledged. False once the receiver is gone.
-    pub fn pass(&mut self, bytes: &[u8], departure: Instant, delay: Duration, room_bytes: Option<usize>) -> bool {
+    pub fn pass(
+        &mut self,
+        bytes: &[u8],
+        departure: Instant,
+        delay: Duration,
+        room_bytes: Option<usize>,
+    ) -> bool {
         self.unacknowledged_bytes += bytes.len();
         if self.queue.send(Parcel { bytes: bytes.to_vec(), departure, delay }).is_err() {
             return false;

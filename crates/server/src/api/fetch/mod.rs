@@ -60,7 +60,7 @@ pub async fn handle(call: &Call<'_>, mut request: FetchRequest) -> Answer<FetchR
     let mut is_current = false;
     loop {
         let view = node.view();
-        let mut findings = session.survey(&view, &asker);
+        let mut findings = session.survey(&view, &asker, node.env.uptime_ms());
         let reads: Vec<Read> =
             findings.iter().enumerate().filter_map(|(slot, found)| Read::of(slot, found, &session)).collect();
         let results = if reads.iter().all(|read| read.hot) {
@@ -105,7 +105,7 @@ pub async fn handle(call: &Call<'_>, mut request: FetchRequest) -> Answer<FetchR
         {
             deadline = deadline.min(Instant::now() + FOLLOWER_NEWS_DELAY);
         }
-        is_due = timeout_at(deadline, session.wake.notified()).await.is_err();
+        is_due = timeout_at(deadline, session.changes.wake.notified()).await.is_err();
     }
 }
 

@@ -4,20 +4,25 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use odraz_log::{Fetched, Offsets, ReadLimit};
+use odraz_metadata::PartitionId;
 use odraz_wire::messages::fetch::{EpochEndOffset, FetchPartition, FetchTopic, ForgottenTopic};
 use odraz_wire::{ErrorCode, Uuid};
-use tokio::sync::Notify;
 
 use super::asker::{Asker, Standing};
 use crate::api::offset_for_leader_epoch::epoch_end;
-use crate::replicas::{Replica, TopicRef, View};
+use crate::replicas::{Changes, Replica, TopicRef, View};
 
 type Key = (Arc<str>, Uuid, i32);
 
+/// Between two looks at every partition, only those with a reason are looked at. This bounds the delay of the changes
+/// that raise no signal, such as a follower's progress.
+const FULL_SURVEY_INTERVAL_MS: i64 = 450;
+
+#[derive(Default)]
 pub struct Session {
     /// 0 for a fetch without a session.
     pub id: i32,
-    pub wake: Arc<Notify>,
+    pub changes: Arc<Changes>,
     by_id: bool,
     entries: Vec<Entry>,
     positions: BTreeMap<Key, usize>,
@@ -27,6 +32,12 @@ pub struct Session {
     resolved_in: std::sync::Weak<View>,
     /// For whom. Any connection that knows a session's ID can use it.
     resolved_for: Standing,
+    /// The position of each replica that reports to `changes`.
+    watched: BTreeMap<PartitionId, usize>,
+    /// The positions that the last survey had a finding for, or that a request has changed since.
+    unsettled: BTreeSet<usize>,
+    /// When the last full survey was, and how far it read.
+    surveyed: Option<(i64, ReadLimit)>,
 }
 
 pub struct Entry {
@@ -60,8 +71,7 @@ pub enum Finding {
 
 impl Session {
     pub fn new(id: i32, by_id: bool) -> Self {
-        let (wake, positions, resolved_in, resolved_for) = Default::default();
-        Self { id, wake, by_id, entries: Vec::new(), positions, first_position: 0, resolved_in, resolved_for }
+        Self { id, by_id, ..Self::default() }
     }
 
     pub fn len(&self) -> usize {
@@ -86,12 +96,14 @@ impl Session {
                     .or_insert(self.entries.len());
                 match self.entries.get_mut(position) {
                     Some(entry) => {
+                        self.unsettled.insert(position);
                         entry
                             .access
                             .take_if(|_| entry.wanted.current_leader_epoch != wanted.current_leader_epoch);
                         (entry.wanted, entry.is_acknowledged) = (wanted, false);
                     }
                     None => {
+                        self.surveyed = None;
                         let (topic, by_id) = (topic.clone(), self.by_id);
                         self.entries.push(Entry {
                             topic,
@@ -115,15 +127,17 @@ impl Session {
         }
         if !gone.is_empty() {
             for entry in self.entries.extract_if(.., |entry| gone.contains(&entry.key())) {
-                entry.replica.inspect(|replica| replica.signal.unwatch(&self.wake));
+                entry.replica.inspect(|replica| replica.signal.stop_reporting_to(&self.changes));
             }
+            (self.unsettled, self.surveyed) = ((0..self.entries.len()).collect(), None);
             self.positions = self.entries.iter().map(Entry::key).zip(0..).collect();
         }
     }
 
     /// For each request. One that `continues` was sent before the last reply came, and reads on from there.
     pub fn begin(&mut self, continues: bool) {
-        for entry in &mut self.entries {
+        for position in &self.unsettled {
+            let entry = &mut self.entries[*position];
             if let Some(offset) = entry.sent_until.take().filter(|_| continues) {
                 // The leader epoch that it names still fences it.
                 (entry.wanted.fetch_offset, entry.wanted.last_fetched_epoch) = (offset, -1);
@@ -132,18 +146,39 @@ impl Session {
     }
 
     /// What there is to say, by position, in the order in which to read. Partitions with no news are left out.
-    pub fn survey(&mut self, view: &Arc<View>, asker: &Asker<'_>) -> Vec<(usize, Finding)> {
+    pub fn survey(&mut self, view: &Arc<View>, asker: &Asker<'_>, now_ms: i64) -> Vec<(usize, Finding)> {
         if self.resolved_in.as_ptr() != Arc::as_ptr(view) || self.resolved_for != asker.standing() {
-            (self.resolved_in, self.resolved_for) = (Arc::downgrade(view), asker.standing());
+            (self.resolved_in, self.resolved_for, self.surveyed) =
+                (Arc::downgrade(view), asker.standing(), None);
             self.entries.iter_mut().for_each(|entry| entry.access = None);
         }
-        let first = self.first_position.min(self.entries.len());
+        let has_new_entries = self.surveyed.is_none();
+        let is_recent = |(at_ms, limit)| now_ms - at_ms < FULL_SURVEY_INTERVAL_MS && limit == asker.limit;
+        // Taken first, so that a signal during the survey counts for the next.
+        let (raised, mut unsettled) = (self.changes.take(), std::mem::take(&mut self.unsettled));
+        let mut due: Vec<usize> = if self.surveyed.is_some_and(is_recent) {
+            unsettled.extend(raised.iter().filter_map(|id| self.watched.get(id)));
+            unsettled.into_iter().collect()
+        } else {
+            self.surveyed = Some((now_ms, asker.limit));
+            (0..self.entries.len()).collect()
+        };
+        let passed = due.partition_point(|position| *position < self.first_position);
+        due.rotate_left(passed);
+        if has_new_entries {
+            self.watched.clear();
+        }
         let mut findings = Vec::new();
-        for position in (first..self.entries.len()).chain(0..first) {
+        for position in due {
             let entry = &mut self.entries[position];
-            match entry.examine(view, &self.wake, asker) {
-                Finding::Idle(offsets) if entry.told == Some(told(offsets)) => {}
-                finding => findings.push((position, finding)),
+            let is_looked_up = entry.access.is_none();
+            let finding = entry.examine(view, &self.changes, asker);
+            if is_looked_up || has_new_entries {
+                self.watched.extend(entry.replica.as_ref().map(|replica| (replica.id, position)));
+            }
+            if !matches!(finding, Finding::Idle(offsets) if entry.told == Some(told(offsets))) {
+                self.unsettled.insert(position);
+                findings.push((position, finding));
             }
         }
         findings
@@ -201,11 +236,11 @@ impl Entry {
         matches!(finding, Finding::Idle(offsets) if self.told != Some(told(*offsets)))
     }
 
-    fn resolve(&mut self, view: &View, wake: &Arc<Notify>, asker: &Asker<'_>) -> ErrorCode {
+    fn resolve(&mut self, view: &View, changes: &Arc<Changes>, asker: &Asker<'_>) -> ErrorCode {
         match asker.replica(view, self.topic_ref(), &self.wanted) {
             Ok(replica) if self.replica.as_ref().is_some_and(|known| Arc::ptr_eq(known, replica)) => {}
             Ok(replica) => {
-                replica.signal.watch(wake);
+                replica.signal.report_to(changes, replica.id);
                 self.replica = Some(replica.clone());
             }
             Err(code) => return code,
@@ -213,8 +248,8 @@ impl Entry {
         ErrorCode::NONE
     }
 
-    fn examine(&mut self, view: &View, wake: &Arc<Notify>, asker: &Asker<'_>) -> Finding {
-        let access = self.access.unwrap_or_else(|| self.resolve(view, wake, asker));
+    fn examine(&mut self, view: &View, changes: &Arc<Changes>, asker: &Asker<'_>) -> Finding {
+        let access = self.access.unwrap_or_else(|| self.resolve(view, changes, asker));
         self.access = Some(access);
         let Some(replica) = self.replica.as_ref().filter(|_| !access.is_error()) else {
             return Finding::Error(access);

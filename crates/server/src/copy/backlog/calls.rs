@@ -59,8 +59,10 @@ pub async fn fetch(
         fetched.size_bytes += bytes.len();
         let Some(density) = Density::of(&bytes) else { break };
         fetched.density = Some(density);
-        let (reached, room_bytes) =
-            (density.next_offset - 1, (stretch.size_bytes * MEMORY_PER_BYTE_ASKED).saturating_sub(fetched.size_bytes));
+        let (reached, room_bytes) = (
+            density.next_offset - 1,
+            (stretch.size_bytes * MEMORY_PER_BYTE_ASKED).saturating_sub(fetched.size_bytes),
+        );
         if reached >= stretch.until || reached <= from || room_bytes == 0 {
             break;
         }

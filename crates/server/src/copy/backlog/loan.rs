@@ -20,7 +20,12 @@ pub struct Loan {
 }
 
 impl Loan {
-    pub(super) fn new(assignment: Assignment, cursor: Cursor, plan: ReadAhead, now_ms: i64) -> (Self, Borrowed) {
+    pub(super) fn new(
+        assignment: Assignment,
+        cursor: Cursor,
+        plan: ReadAhead,
+        now_ms: i64,
+    ) -> (Self, Borrowed) {
         let (contact, bond) = (Arc::new(Contact::new(PATIENCE.as_millis() as i64)), Arc::new(()));
         contact.replied(now_ms);
         assignment.replica.copy_status.lock().hand_over(&contact);
@@ -98,7 +103,8 @@ impl Borrowed {
     /// Takes the stretches that have arrived and continue the copy. `None` if the fetcher has to take over.
     pub fn splice(&mut self, node: &Node, source: &Arc<Source>, broker: i32) -> Option<Vec<Piece>> {
         let mut pieces = Vec::new();
-        while let Some((_, Some((fetched, memory)))) = self.stretches.pop_front_if(|(_, slot)| slot.is_some()) {
+        while let Some((_, Some((fetched, memory)))) = self.stretches.pop_front_if(|(_, slot)| slot.is_some())
+        {
             let (before, first_offset) = (self.cursor.next_offset(), fetched.replies.first()?.0);
             let mut writes = Vec::new();
             for (from, data) in fetched.replies {

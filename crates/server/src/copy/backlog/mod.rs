@@ -64,6 +64,7 @@ impl Lender {
             concurrency: Concurrency::new(node.env.uptime_ms()),
             ceiling,
             calls: 0,
+            last_start: Instant::now(),
             memory_held: Arc::new(()),
             is_awaiting_memory: false,
             is_asking_ends: false,
@@ -119,6 +120,7 @@ struct Backlog {
     ceiling: usize,
     /// Stretches on their way.
     calls: usize,
+    last_start: Instant,
     /// Its count of references is one more than the stretches that hold memory.
     memory_held: Arc<()>,
     is_awaiting_memory: bool,
@@ -185,10 +187,19 @@ impl Backlog {
             return;
         }
         let mut turns = std::iter::from_fn(|| self.turns.pop_front());
-        let Some((key, borrowed)) = turns.find_map(|key| Some((key, self.borrowed.get(&key)?))) else { return };
+        let Some((key, borrowed)) = turns.find_map(|key| Some((key, self.borrowed.get(&key)?))) else {
+            return;
+        };
         let size_bytes = borrowed.plan.stretch_bytes().saturating_mul(MEMORY_PER_BYTE_ASKED);
         let granted = self.node.backlog_memory.take(size_bytes);
-        self.jobs.push(granted.map(move |room| Outcome::Memory(key, room)).boxed());
+        let (now, spaced) = (Instant::now(), self.last_start + self.concurrency.spacing(self.ceiling));
+        self.last_start = now.max(spaced);
+        self.jobs.push(Box::pin(async move {
+            if spaced > now {
+                sleep_until(spaced).await;
+            }
+            Outcome::Memory(key, granted.await)
+        }));
         self.is_awaiting_memory = true;
     }
 
@@ -215,7 +226,8 @@ impl Backlog {
                 self.is_asking_ends = false;
                 let now_ms = self.node.env.uptime_ms();
                 for (key, end) in keys.into_iter().zip(self.keep_connection(*call).unwrap_or_default()) {
-                    if !self.borrowed.get(&key).zip(end).is_some_and(|(it, end)| it.observe_end(end, now_ms)) {
+                    if !self.borrowed.get(&key).zip(end).is_some_and(|(it, end)| it.observe_end(end, now_ms))
+                    {
                         self.give_up(key);
                     }
                 }
@@ -230,8 +242,11 @@ impl Backlog {
         }
         let number = self.new_number();
         let Some(borrowed) = self.borrowed.get_mut(&key) else { return };
-        let Some(stretch) = borrowed.plan_next(number, room.num_permits() / MEMORY_PER_BYTE_ASKED) else { return };
-        let (assignment, is_whole) = (borrowed.assignment.clone(), stretch.size_bytes == borrowed.plan.stretch_bytes());
+        let Some(stretch) = borrowed.plan_next(number, room.num_permits() / MEMORY_PER_BYTE_ASKED) else {
+            return;
+        };
+        let (assignment, is_whole) =
+            (borrowed.assignment.clone(), stretch.size_bytes == borrowed.plan.stretch_bytes());
         let (connecting, ended) = (self.connection(), self.concurrency.ended());
         let memory = Memory { _room: room, _counted: self.memory_held.clone() };
         self.calls += 1;
@@ -251,7 +266,7 @@ impl Backlog {
         let Some(pieces) = borrowed.splice(node, &self.source, self.broker) else { return self.give_up(key) };
         for Piece { writes, memory } in pieces {
             let writer = node.clone();
-            let written = node.workers.in_order(borrowed.assignment.replica.lane, move || {
+            let written = node.workers.in_bulk(borrowed.assignment.replica.lane, move || {
                 let is_written = writes.into_iter().all(|write| Write::run(write, &writer).is_none());
                 drop(memory);
                 Outcome::Written(key, is_written)
@@ -277,7 +292,8 @@ impl Backlog {
         let now_ms = self.node.env.uptime_ms();
         match call {
             Ok((connection, answer)) => {
-                self.idle.extend((self.idle.len() + self.calls < self.ceiling).then_some((connection, now_ms)));
+                self.idle
+                    .extend((self.idle.len() + self.calls < self.ceiling).then_some((connection, now_ms)));
                 return Some(answer);
             }
             Err(error) => debug!("mirror {}: a connection for its backlog failed: {error}", self.source.name),
@@ -298,7 +314,10 @@ impl Backlog {
         self.borrowed.retain(|_, borrowed| !borrowed.is_over());
         // One failure must not narrow a long catch-up for good.
         self.ceiling = (self.ceiling + 1).min(self.source.settings.backlog_connections);
-        let unheard = self.borrowed.iter().filter(|(_, it)| it.silence_ms(now_ms) >= REVIEW_INTERVAL.as_millis() as i64);
+        let unheard = self
+            .borrowed
+            .iter()
+            .filter(|(_, it)| it.silence_ms(now_ms) >= REVIEW_INTERVAL.as_millis() as i64);
         let (keys, queries): (Vec<_>, Vec<_>) = unheard
             .map(|(key, it)| (*key, (it.assignment.remote.clone(), it.assignment.remote_epoch, LATEST)))
             .unzip();

@@ -16,8 +16,8 @@ impl Fetcher {
     pub(super) fn consider_loan(&mut self, id: PartitionId, copied: &Copied, source_end: i64) {
         let is_behind = self.cursors.get(&id).is_some_and(|cursor| cursor.next_offset() < source_end);
         if is_behind && self.lender.is_some() {
-            let [partition, response] =
-                [self.tuning.partition_max_bytes, self.tuning.response_max_bytes].map(|size| size.max(1) as usize);
+            let [partition, response] = [self.tuning.partition_max_bytes, self.tuning.response_max_bytes]
+                .map(|size| size.max(1) as usize);
             let plan = ReadAhead::begin(&copied.batches, source_end, FetchSizes { partition, response });
             self.far_behind.extend(plan.map(|plan| (id, plan)));
         }
@@ -27,7 +27,9 @@ impl Fetcher {
     pub(super) async fn lend(&mut self) {
         let (far_behind, now_ms) = (std::mem::take(&mut self.far_behind), self.node.env.uptime_ms());
         let may_lend = !far_behind.is_empty() && !self.is_rate_set();
-        let Some(lender) = self.lender.clone().filter(|lender| may_lend && lender.is_open(now_ms)) else { return };
+        let Some(lender) = self.lender.clone().filter(|lender| may_lend && lender.is_open(now_ms)) else {
+            return;
+        };
         self.finish_writing().await;
         for (id, plan) in far_behind {
             if let Some((assignment, cursor)) = self.assignments.get(&id).zip(self.cursors.remove(&id)) {

@@ -120,7 +120,9 @@ impl Fetcher {
     }
 
     pub(super) fn is_rate_set(&self) -> bool {
-        self.pacing.as_ref().is_some_and(|it| Rates::of(&self.node, &self.node.view().image, &it.mirror).lowest().is_some())
+        self.pacing
+            .as_ref()
+            .is_some_and(|it| Rates::of(&self.node, &self.node.view().image, &it.mirror).lowest().is_some())
     }
 
     /// Reads the rates, and now and then which partitions are urgent.
