@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use odraz_records::Compression;
-use odraz_testkit::{OdrazNode, RawConnection};
+use odraz_testkit::{OdrazNode, RawConnection, wait_until};
 
 use crate::load::{Producer, fetch_request};
 use crate::meter::peak_mebibytes;
@@ -40,6 +40,7 @@ pub fn run(options: &Options) -> Result<Table> {
             let _consumers = (0..CONSUMERS).map(|_| ask_and_never_read(&own)).collect::<Result<Vec<_>>>()?;
             node.cli(&["mirror", "create", MIRROR, "--source", &backlog.address, "--topics", &backlog.name])
                 .success();
+            wait_until("the copy to begin", || (backlog.stored_bytes(&node.data_dir()) > 0).then_some(()));
             let flood = producer.prepare(&own, 0)?;
             let figures = thread::scope(|scope| {
                 for _ in 0..PRODUCERS {

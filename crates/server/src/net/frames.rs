@@ -65,7 +65,7 @@ pub struct FrameLimit {
 
 pub async fn read_frame(inlet: &mut (impl AsyncRead + Unpin), limit: FrameLimit) -> Result<Bytes, ReadError> {
     let (size, mut frame) = (read_size(inlet, limit).await?, BytesMut::new());
-    read_until(inlet, &mut frame, size, size).await?;
+    read_until(inlet, &mut frame, size).await?;
     Ok(frame.freeze())
 }
 
@@ -76,14 +76,14 @@ pub async fn read_request(
     memory: &RequestMemory,
 ) -> Result<(Bytes, Charge), ReadError> {
     let (size, mut frame, mut charge) = (read_size(inlet, limit).await?, BytesMut::new(), Charge::default());
-    read_until(inlet, &mut frame, size.min(KEY_BYTES), size.min(KEY_BYTES)).await?;
+    read_until(inlet, &mut frame, size.min(KEY_BYTES)).await?;
     if api_key(&frame) != Some(ProduceRequest::API.key) {
-        read_until(inlet, &mut frame, size, size).await?;
+        read_until(inlet, &mut frame, size).await?;
     }
     while frame.len() < size {
         let paid_bytes = size.min(frame.len() + memory.next_step(frame.len()));
         memory.charge(&mut charge, paid_bytes - frame.len()).await;
-        let step = read_until(inlet, &mut frame, paid_bytes, size);
+        let step = read_until(inlet, &mut frame, paid_bytes);
         timeout(STEP_PATIENCE, step).await.map_err(|_| ReadError::Stalled)??;
     }
     Ok((frame.freeze(), charge))
@@ -100,18 +100,14 @@ async fn read_size(inlet: &mut (impl AsyncRead + Unpin), limit: FrameLimit) -> R
     }
 }
 
-/// Reads the first `len` bytes of a frame of `size` bytes.
 async fn read_until(
     inlet: &mut (impl AsyncRead + Unpin),
     frame: &mut BytesMut,
     len: usize,
-    size: usize,
 ) -> io::Result<()> {
     while frame.len() < len {
         let missing = len - frame.len();
-        if frame.capacity() - frame.len() < missing.min(GROWTH_BYTES) {
-            frame.reserve((size - frame.len()).min(GROWTH_BYTES));
-        }
+        frame.reserve(missing.min(GROWTH_BYTES));
         if inlet.read_buf(&mut (&mut *frame).limit(missing)).await? == 0 {
             return Err(io::ErrorKind::UnexpectedEof.into());
         }

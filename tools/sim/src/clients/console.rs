@@ -76,6 +76,9 @@ impl Console {
         let config =
             [("bootstrap.servers", &*source.bootstrap()), ("request.timeout.ms", "4000"), ("mode", mode)];
         let config = config.into_iter().filter(|setting| *setting != ("mode", "async"));
+        // With small fetches, what an outage leaves is a backlog of many stretches.
+        let has_small_fetches = mode == "async" && self.client.world.dice.chance(0.5);
+        let config = config.chain(has_small_fetches.then_some(("fetch.max.bytes", "400")));
         let config =
             config.map(|(name, value)| MirrorConfig { name: name.into(), value: Some(value.into()) });
         let request = CreateClusterMirrorRequest {
