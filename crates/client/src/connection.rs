@@ -60,6 +60,11 @@ impl Connection {
         self.request_timeout = request_timeout;
     }
 
+    /// Frees the memory that it keeps for large replies.
+    pub fn release_buffers(&mut self) {
+        self.buffers = FrameBuffers::default();
+    }
+
     pub fn address(&self) -> &Address {
         &self.address
     }

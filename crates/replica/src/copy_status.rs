@@ -3,7 +3,7 @@
 //! Times are milliseconds on the node's monotonic clock.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicI64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicI64, Ordering};
 
 use odraz_metadata::LocalEpoch;
 
@@ -14,11 +14,27 @@ pub struct Contact {
     last_reply_ms: AtomicI64,
     /// The longest silence that is still normal.
     patience_ms: i64,
+    /// Its replies come over several connections, so a later one may tell of an earlier end.
+    is_unordered: bool,
+    is_closed: AtomicBool,
 }
 
 impl Contact {
     pub fn new(patience_ms: i64) -> Self {
         Self { patience_ms, ..Self::default() }
+    }
+
+    pub fn unordered(patience_ms: i64) -> Self {
+        Self { is_unordered: true, ..Self::new(patience_ms) }
+    }
+
+    /// Replies that are still being written then vouch for nothing.
+    pub fn close(&self) {
+        self.is_closed.store(true, Ordering::Relaxed);
+    }
+
+    pub fn is_closed(&self) -> bool {
+        self.is_closed.load(Ordering::Relaxed)
     }
 
     pub fn last_reply_ms(&self) -> i64 {
@@ -80,6 +96,8 @@ impl CopyStatus {
         previous_reply_ms: i64,
     ) -> Option<String> {
         let now_ms = contact.last_reply_ms();
+        let source_end =
+            source_end.max(self.source_end.filter(|_| contact.is_unordered).unwrap_or(source_end));
         if self.contact.is_some() && self.source_end.is_some_and(|end| end <= ends.0) {
             self.caught_up_ms = Some(previous_reply_ms);
         }
@@ -230,6 +248,15 @@ mod tests {
         status.observe_end(&contact, 20, 10, contact.replied(9500));
         let health = status.health(10, 9500);
         assert_eq!((health.source_end, health.behind_ms), (Some(30), Some(8500)));
+    }
+
+    #[test]
+    fn a_late_write_of_a_backlog_does_not_hide_a_later_end() {
+        let (mut status, contact) = (CopyStatus::default(), Arc::new(Contact::unordered(5000)));
+        observe(&mut status, &contact, 1000, 10, (0, 5));
+        status.observe_end(&contact, 30, 5, contact.replied(2000));
+        observe(&mut status, &contact, 2000, 10, (5, 10));
+        assert_eq!(status.health(10, 2000).source_end, Some(30));
     }
 
     #[test]

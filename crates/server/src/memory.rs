@@ -41,6 +41,12 @@ pub struct Charge {
     bypass: Option<OwnedSemaphorePermit>,
 }
 
+impl Charge {
+    pub fn is_empty(&self) -> bool {
+        self.paid.is_none() && self.bypass.is_none()
+    }
+}
+
 impl RequestMemory {
     pub fn new(size_bytes: usize) -> Self {
         Self { pool: MemoryPool::new(size_bytes), bypass: MemoryPool::new(1) }

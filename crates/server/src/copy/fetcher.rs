@@ -217,7 +217,8 @@ impl Fetcher {
     pub(super) fn withdraw(&mut self, id: PartitionId) {
         self.cursors.remove(&id);
         self.far_behind.retain(|(behind, _)| *behind != id);
-        let contact = self.loans.remove(&id).map_or_else(|| self.contact.clone(), |loan| loan.contact);
+        let contact =
+            self.loans.remove(&id).map_or_else(|| self.contact.clone(), |loan| loan.contact.clone());
         self.pacing.iter_mut().for_each(|pacing| pacing.forget(id));
         if let Some(Assignment { replica, remote, .. }) = self.assignments.get(&id) {
             self.session.remove(remote);

@@ -54,6 +54,9 @@ impl Write {
             self.follow_start(log, role, node)?;
             let ends = (self.copied.after_offset, log.offsets().end);
             let mut status = replica.copy_status.lock();
+            if self.contact.is_closed() {
+                return Ok(None);
+            }
             let cleared = status.observe(&self.contact, self.source_end, ends, self.previous_reply_ms);
             if status.agree(self.broker, self.remote_epoch, self.local_epoch) {
                 replica.signal.raise();

@@ -105,7 +105,7 @@ impl<const IS_SHARE: bool> SyncTask for GroupSync<IS_SHARE> {
 impl<const IS_SHARE: bool> GroupSync<IS_SHARE> {
     async fn sync_all(&mut self, round: &Round<'_>) -> Result<Vec<SkippedItem>, ApiError> {
         let began_ms = round.node.env.wall_ms();
-        let mut connections = std::mem::take(&mut self.connections);
+        let connections = std::mem::take(&mut self.connections);
         let image = round.node.view().image.clone();
         let linked = image.topics_of(&round.source.name).map(|topic| &**topic);
         let linked: Vec<_> = linked.filter(|topic| topic.active_link().is_some()).collect();
@@ -113,22 +113,9 @@ impl<const IS_SHARE: bool> GroupSync<IS_SHARE> {
             self.set_scope(round.settings, Vec::new());
             return Ok(Vec::new());
         }
-        if round.source.cluster.brokers().is_empty() {
-            round
-                .source
-                .cluster
-                .metadata(Some(Vec::new()))
-                .await
-                .map_err(|error| round.source.refusal(&error))?;
-        }
-        let listings = round.source.cluster.brokers().into_keys().map(|broker| {
-            let listing = list_at::<IS_SHARE>(round, broker, connections.remove(&broker));
-            async move { (broker, listing.await) }
-        });
-        let listings = join_all(listings).await;
+        let listings = list_everywhere::<IS_SHARE>(round, connections).await?;
         // Judging takes a look at every partition, here and at the source.
-        let has_no_groups =
-            listings.iter().all(|(_, listing)| listing.as_ref().is_ok_and(|it| it.1.is_empty()));
+        let has_no_groups = listings.values().all(|listing| listing.as_ref().is_ok_and(|it| it.1.is_empty()));
         let (mut verdicts, judging_began) = (Verdicts::new(), Instant::now());
         if has_no_groups {
             self.continuity.forget();
@@ -222,12 +209,33 @@ fn is_selected(settings: &MirrorSettings, group: &str) -> bool {
     settings.groups_include.matches(group) && !settings.groups_exclude.matches(group)
 }
 
+type Listing = Result<(TimedConnection, Vec<String>), ApiError>;
+
+/// By broker. Which brokers there are is asked at the same time, and those that are new are listed afterwards.
+async fn list_everywhere<const IS_SHARE: bool>(
+    round: &Round<'_>,
+    connections: BTreeMap<i32, TimedConnection>,
+) -> Result<BTreeMap<i32, Listing>, ApiError> {
+    let cluster = &round.source.cluster;
+    let list =
+        |broker, connection| async move { (broker, list_at::<IS_SHARE>(round, broker, connection).await) };
+    let known = join_all(connections.into_iter().map(|(broker, it)| list(broker, Some(it))));
+    let (known, metadata) = tokio::join!(biased; known, cluster.metadata(Some(Vec::new())));
+    metadata.map_err(|error| round.source.refusal(&error))?;
+    let brokers = cluster.brokers();
+    let mut listings: BTreeMap<_, _> =
+        known.into_iter().filter(|(broker, _)| brokers.contains_key(broker)).collect();
+    let new = brokers.into_keys().filter(|broker| !listings.contains_key(broker));
+    listings.extend(join_all(new.map(|broker| list(broker, None))).await);
+    Ok(listings)
+}
+
 /// The groups of one source broker that this node syncs.
 async fn list_at<const IS_SHARE: bool>(
     round: &Round<'_>,
     broker: i32,
     connection: Option<TimedConnection>,
-) -> Result<(TimedConnection, Vec<String>), ApiError> {
+) -> Listing {
     let mut connection = match connection {
         Some(connection) => TimedConnection { busy: Duration::ZERO, ..connection },
         None => TimedConnection::open(round, broker).await?,

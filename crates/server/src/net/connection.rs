@@ -9,7 +9,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 use tokio::time::{Instant, timeout, timeout_at};
 use tracing::debug;
 
-use super::frames::{FrameLimit, ReadError, api_key, read_request};
+use super::frames::{FrameLimit, ReadError, STEP_PATIENCE, api_key, read_request};
 use super::gate::Gate;
 use super::login::Login;
 use super::outlet::Outlet;
@@ -31,7 +31,8 @@ pub type Queued = (Outcome, Option<Pending>);
 /// What a request holds until it is answered.
 pub struct Pending {
     _room: OwnedSemaphorePermit,
-    charge: Charge,
+    /// With a reference that lets its connection count such requests.
+    charge: Option<(Charge, Arc<()>)>,
     call: Option<ApiCall>,
 }
 
@@ -56,9 +57,10 @@ pub async fn serve(peer: Arc<Peer>, gate: &Gate, socket: Socket, mut seat: Optio
         }
     };
     let (queue, queued) = mpsc::channel(PIPELINED_REQUESTS);
+    let charged = Arc::new(());
     let reading = async {
         if let Err(error) =
-            read_requests(&peer, gate, deadline, BufReader::new(inlet), queue, &mut seat).await
+            read_requests(&peer, gate, deadline, BufReader::new(inlet), queue, &mut seat, &charged).await
         {
             gate.complain(&peer, &error);
         }
@@ -72,7 +74,7 @@ pub async fn serve(peer: Arc<Peer>, gate: &Gate, socket: Socket, mut seat: Optio
     tokio::select! {
         biased;
         () = reading => {}
-        result = send_replies(&peer, outlet, queued) => if let Err(error) = result {
+        result = send_replies(&peer, outlet, queued, &charged) => if let Err(error) = result {
             debug!("cannot reply to {}: {error}", peer.address);
         },
     }
@@ -92,6 +94,7 @@ async fn read_requests(
     mut inlet: Inlet,
     queue: mpsc::Sender<Queued>,
     seat: &mut Option<OwnedSemaphorePermit>,
+    charged: &Arc<()>,
 ) -> Result<(), ReadError> {
     let settings = &peer.node.settings;
     let limit = FrameLimit { bytes: settings.socket_request_max_bytes, key: "socket.request.max.bytes" };
@@ -119,6 +122,7 @@ async fn read_requests(
             }
             current.check()?;
         }
+        let charge = (!charge.is_empty()).then(|| (charge, charged.clone()));
         let call = api_key(&frame).and_then(|key| peer.node.traffic.begin(key, frame.len()));
         let Ok(_room) = room.clone().acquire_many_owned(frame.len().min(PIPELINED_BYTES) as u32).await else {
             return Ok(());
@@ -133,20 +137,28 @@ async fn read_requests(
     }
 }
 
-async fn send_replies(peer: &Peer, mut outlet: Outlet, mut queued: mpsc::Receiver<Queued>) -> io::Result<()> {
+async fn send_replies(
+    peer: &Peer,
+    mut outlet: Outlet,
+    mut queued: mpsc::Receiver<Queued>,
+    charged: &Arc<()>,
+) -> io::Result<()> {
     let traffic = &peer.node.traffic;
     while let Some((mut outcome, mut held)) = queued.recv().await {
         let call = held.as_mut().and_then(|held| held.call.take());
         while let Outcome::Later(pending) = outcome {
             outcome = pending.await;
         }
-        // A client that does not take its replies must not keep memory from the others.
-        held.iter_mut().for_each(|held| held.charge = Charge::default());
+        held.iter_mut().for_each(|held| held.charge = None);
         match outcome {
             Outcome::Send(frame) => {
                 call.iter().for_each(|call| traffic.note_reply(call, &frame.encoded));
-                timeout(peer.node.settings.connections_max_idle, outlet.send(frame, &peer.node.workers))
-                    .await??;
+                let sending = outlet.send(frame, &peer.node.workers);
+                tokio::select! {
+                    biased;
+                    sent = timeout(peer.node.settings.connections_max_idle, sending) => sent??,
+                    () = hogging(charged) => return Err(io::Error::other("it sends records and takes no replies")),
+                }
             }
             Outcome::Hangup => break,
             Outcome::Nothing | Outcome::Later(_) => {}
@@ -154,4 +166,14 @@ async fn send_replies(peer: &Peer, mut outlet: Outlet, mut queued: mpsc::Receive
         call.into_iter().for_each(|call| traffic.end(call));
     }
     timeout(PARTING_TIME, outlet.close()).await?
+}
+
+/// Resolves if requests wait for long behind a reply that is not taken. They keep memory from other producers.
+async fn hogging(charged: &Arc<()>) {
+    loop {
+        tokio::time::sleep(STEP_PATIENCE).await;
+        if Arc::strong_count(charged) > 1 {
+            return;
+        }
+    }
 }

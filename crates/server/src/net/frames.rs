@@ -16,7 +16,7 @@ use crate::memory::{Charge, RequestMemory};
 const GROWTH_BYTES: usize = 2 << 20;
 const KEY_BYTES: usize = 2;
 /// Half a Produce request holds memory that others may be waiting for. Kafka's clients give up sooner.
-const STEP_PATIENCE: Duration = Duration::from_secs(60);
+pub const STEP_PATIENCE: Duration = Duration::from_secs(60);
 
 /// Why a connection is closed.
 #[derive(Debug, thiserror::Error)]
@@ -43,7 +43,7 @@ pub enum ReadError {
     Slow,
     #[error("its session has expired, and it did not log in again")]
     Expired,
-    #[error("it stopped in the middle of a Produce request")]
+    #[error("it took over a minute for a part of a Produce request")]
     Stalled,
 }
 

@@ -13,6 +13,8 @@ use crate::copy::lookups::fetch_partition;
 
 /// A stretch that falls short of its end goes on, up to this many times its size.
 pub const MEMORY_PER_BYTE_ASKED: usize = 2;
+/// By the source's quota. A stretch that waited for ever would keep memory from other mirrors.
+const MAX_REFUSALS: u32 = 3;
 
 pub struct Fetched {
     /// Each with the offset that it was asked from. None if the source left the partition out.
@@ -35,6 +37,7 @@ pub async fn fetch(
     let trip = Trip { ended_before, size_bytes: None, elapsed: Duration::ZERO };
     let mut fetched = Fetched { replies: Vec::new(), density: None, size_bytes: 0, trip };
     let (mut from, mut size_bytes, began) = (stretch.from, stretch.size_bytes, Instant::now());
+    let mut refusals = 0;
     loop {
         let wanted = FetchPartition {
             current_leader_epoch: assignment.remote_epoch,
@@ -44,8 +47,9 @@ pub async fn fetch(
         };
         let data = match fetch_partition(&mut connection, &assignment.remote, wanted).await? {
             (Some(data), _) => data,
-            (None, throttle) if throttle.is_zero() => break,
+            (None, throttle) if throttle.is_zero() || refusals == MAX_REFUSALS => break,
             (None, throttle) => {
+                refusals += 1;
                 sleep(throttle.min(MAX_THROTTLE)).await;
                 continue;
             }

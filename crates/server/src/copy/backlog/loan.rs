@@ -26,7 +26,7 @@ impl Loan {
         plan: ReadAhead,
         now_ms: i64,
     ) -> (Self, Borrowed) {
-        let (contact, bond) = (Arc::new(Contact::new(PATIENCE.as_millis() as i64)), Arc::new(()));
+        let (contact, bond) = (Arc::new(Contact::unordered(PATIENCE.as_millis() as i64)), Arc::new(()));
         contact.replied(now_ms);
         assignment.replica.copy_status.lock().hand_over(&contact);
         let loan = Self { contact: contact.clone(), bond: bond.clone() };
@@ -36,6 +36,12 @@ impl Loan {
 
     pub fn has_ended(&self) -> bool {
         Arc::strong_count(&self.bond) == 1
+    }
+}
+
+impl Drop for Loan {
+    fn drop(&mut self) {
+        self.contact.close();
     }
 }
 
@@ -70,6 +76,7 @@ impl Borrowed {
     /// For when something is wrong, and it is not known what.
     pub fn disown_status(&self) {
         let replica = &self.assignment.replica;
+        self.contact.close();
         replica.copy_status.lock().leave(&self.contact, replica.reader.offsets().end);
     }
 
@@ -92,12 +99,12 @@ impl Borrowed {
     }
 
     pub fn receive(&mut self, number: u64, fetched: Fetched, memory: Memory, now_ms: i64) {
-        let Some((_, slot)) = self.stretches.iter_mut().find(|(known, _)| *known == number) else { return };
+        let Some(place) = self.stretches.iter().position(|(known, _)| *known == number) else { return };
         if let Some((_, data)) = fetched.replies.last().filter(|(_, data)| !data.error_code.is_error()) {
             self.plan.observe(data.high_watermark, fetched.density);
-            self.contact.replied(now_ms);
+            self.observe_end(self.plan.source_end(), now_ms);
         }
-        *slot = Some((fetched, memory));
+        self.stretches[place].1 = Some((fetched, memory));
     }
 
     /// Takes the stretches that have arrived and continue the copy. `None` if the fetcher has to take over.
@@ -117,7 +124,6 @@ impl Borrowed {
                 {
                     return None;
                 }
-                // An empty write that landed after the loan would take the status from the fetcher for good.
                 writes.extend((!copied.batches.is_empty()).then(|| Write {
                     origin: Origin::Source(source.clone()),
                     replica: replica.clone(),

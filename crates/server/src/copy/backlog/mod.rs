@@ -35,6 +35,8 @@ use crate::throttle::Rates;
 const REVIEW_INTERVAL: Duration = Duration::from_secs(1);
 /// A busy partition may be lent again and again, and each new connection costs round trips.
 const IDLE_CONNECTION_MS: i64 = 5000;
+/// Their reply buffers are outside the node's bound. The next fetches find them, and need no fresh pages.
+const IDLE_WITH_BUFFERS: usize = 2;
 /// How long fetchers keep their partitions after no connection could be had.
 const CLOSED_MS: i64 = 5000;
 
@@ -294,6 +296,9 @@ impl Backlog {
             Ok((connection, answer)) => {
                 self.idle
                     .extend((self.idle.len() + self.calls < self.ceiling).then_some((connection, now_ms)));
+                if let Some((spare, _)) = self.idle.iter_mut().nth_back(IDLE_WITH_BUFFERS) {
+                    spare.release_buffers();
+                }
                 return Some(answer);
             }
             Err(error) => debug!("mirror {}: a connection for its backlog failed: {error}", self.source.name),
