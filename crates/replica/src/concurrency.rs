@@ -32,6 +32,8 @@ pub struct Concurrency {
     /// By the size of the fetch.
     shortest: BTreeMap<usize, Duration>,
     learning_since_ms: i64,
+    /// What `ended` was then. Fetches that began earlier have met the old queue.
+    learning_from: u64,
     /// The time of a fetch lately, smoothed.
     usual: Duration,
 }
@@ -55,6 +57,7 @@ impl Concurrency {
             ended: 0,
             shortest: BTreeMap::new(),
             learning_since_ms: now_ms,
+            learning_from: 0,
             usual: Duration::ZERO,
         }
     }
@@ -84,7 +87,10 @@ impl Concurrency {
         if now_ms - self.learning_since_ms > MEMORY_MS {
             // Halving empties the queue, which would otherwise become part of the new times.
             (self.limit, self.learning_since_ms) = (self.limit / 2.0 + 0.5, now_ms);
+            self.learning_from = self.ended;
             self.shortest.clear();
+        }
+        if trip.ended_before < self.learning_from {
             return;
         }
         let elapsed = trip.elapsed.max(Duration::from_micros(1));

@@ -69,6 +69,11 @@ impl Network {
         self.blocked_until.lock().entry((from, to)).and_modify(|old| *old = until.max(*old)).or_insert(until);
     }
 
+    /// When the last of the blocks so far ends.
+    pub fn open_from(&self) -> Instant {
+        self.blocked_until.lock().values().copied().fold(Instant::now(), Instant::max)
+    }
+
     /// Loses all that is on its way to or from the applications.
     pub fn hang_up(&self) {
         self.hang_up_count.fetch_add(1, Relaxed);

@@ -122,6 +122,7 @@ async fn unfold(world: &Arc<World>, mut operators: Vec<Operator>) -> Result<(), 
     try_join(faults, try_join_all(operators.iter_mut().map(|operator| operator.work_until(calm_from))))
         .await?;
 
+    tokio::time::sleep_until(world.network.open_from()).await;
     wait_until(async || progress::nodes_serve(world)).await?;
     let settled_ms = trace::now_ms();
     wait_until(async || {
