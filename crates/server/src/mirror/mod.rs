@@ -10,6 +10,7 @@ mod dispatch;
 mod failover;
 mod failover_report;
 mod gather;
+mod group_listing;
 mod group_sync;
 mod leaders;
 mod lifecycle;
