@@ -56,6 +56,11 @@ pub(crate) struct Ranges(Vec<Range<u64>>);
 
 impl Ranges {
     pub fn insert(&mut self, mut new: Range<u64>) {
+        // Every append comes this way.
+        if let Some(last) = self.0.last_mut().filter(|last| last.end == new.start) {
+            last.end = new.end.max(last.end);
+            return;
+        }
         let first = self.0.partition_point(|range| range.end < new.start);
         let end = self.0.partition_point(|range| range.start <= new.end);
         for touching in self.0.drain(first..end) {

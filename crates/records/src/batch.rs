@@ -11,6 +11,7 @@ pub struct Batch<'a> {
 
 impl<'a> Batch<'a> {
     /// The batch at the front of `bytes`. Its CRC is not checked.
+    #[inline(always)]
     pub fn parse(bytes: &'a [u8]) -> Result<Self, BatchError> {
         let header = BatchHeader::parse(bytes)?;
         Ok(Self { header, bytes: bytes.get(..header.size_bytes()).ok_or(BatchError::Incomplete)? })
@@ -58,6 +59,8 @@ impl<'a> Batches<'a> {
 impl<'a> Iterator for Batches<'a> {
     type Item = Result<Batch<'a>, BatchError>;
 
+    // A backlog of one-record batches walks millions of headers a second, and most walks need few fields.
+    #[inline(always)]
     fn next(&mut self) -> Option<Self::Item> {
         let parsed = Batch::parse(self.rest);
         self.rest = match &parsed {

@@ -33,6 +33,7 @@ pub struct BatchHeader {
     pub record_count: i32,
 }
 
+#[inline(always)]
 fn take<const N: usize>(bytes: &mut &[u8]) -> Result<[u8; N], BatchError> {
     let (field, rest) = bytes.split_first_chunk().ok_or(BatchError::Incomplete)?;
     *bytes = rest;
@@ -41,6 +42,7 @@ fn take<const N: usize>(bytes: &mut &[u8]) -> Result<[u8; N], BatchError> {
 
 impl BatchHeader {
     /// Reads the header at the front of `bytes`. The records need not follow.
+    #[inline(always)]
     pub fn parse(mut bytes: &[u8]) -> Result<Self, BatchError> {
         let bytes = &mut bytes;
         let offset = i64::from_be_bytes(take(bytes)?);
@@ -96,8 +98,11 @@ impl BatchHeader {
             &self.base_sequence.to_be_bytes(),
             &self.record_count.to_be_bytes(),
         ];
-        let mut bytes = [0; HEADER_BYTES];
-        bytes.iter_mut().zip(fields.into_iter().flatten()).for_each(|(to, from)| *to = *from);
+        let (mut bytes, mut position) = ([0; HEADER_BYTES], 0);
+        for field in fields {
+            bytes[position..][..field.len()].copy_from_slice(field);
+            position += field.len();
+        }
         bytes
     }
 

@@ -55,7 +55,7 @@ pub struct RecordIter<'a> {
 }
 
 impl<'a> RecordIter<'a> {
-    #[inline]
+    #[inline(always)]
     fn read(&mut self) -> Option<Record<'a>> {
         self.records_left = self.records_left.checked_sub(1).filter(|left| *left >= 0)?;
         let body = &mut varint::read_bytes(&mut self.rest)??;
@@ -78,8 +78,8 @@ impl<'a> RecordIter<'a> {
 impl<'a> Iterator for RecordIter<'a> {
     type Item = Result<Record<'a>, BatchError>;
 
-    // A leader walks every record that is produced.
-    #[inline]
+    // A leader walks every record that is produced, and inlining spares it the fields that it ignores.
+    #[inline(always)]
     fn next(&mut self) -> Option<Self::Item> {
         if self.records_left == 0 && self.rest.is_empty() {
             return None;

@@ -1,6 +1,6 @@
 //! Zigzag varints, and the nullable byte strings whose length they give.
 
-#[inline]
+#[inline(always)]
 pub(crate) fn read_i64(input: &mut &[u8]) -> Option<i64> {
     let mut zigzag = 0u64;
     for shift in (0..64).step_by(7) {
@@ -13,13 +13,13 @@ pub(crate) fn read_i64(input: &mut &[u8]) -> Option<i64> {
     None
 }
 
-#[inline]
+#[inline(always)]
 pub(crate) fn read_i32(input: &mut &[u8]) -> Option<i32> {
     read_i64(input)?.try_into().ok()
 }
 
 /// The outer `None` is malformed input, and the inner one a null.
-#[inline]
+#[inline(always)]
 pub(crate) fn read_bytes<'a>(input: &mut &'a [u8]) -> Option<Option<&'a [u8]>> {
     match usize::try_from(read_i32(input)?) {
         Ok(len) => input.split_off(..len).map(Some),
