@@ -16,7 +16,7 @@ use crate::node::Node;
 
 /// A sync pauses at least this many times as long as its rounds keep the source busy, so that it stays a small load on a big source.
 /// The quickest of the last few counts, or one stall of the source would put the next round off.
-const STRETCH: u32 = 9;
+const STRETCH: u32 = 11;
 const MAX_STRETCHED_PAUSE: Duration = Duration::from_secs(60);
 const MAX_SKIPPED_ITEMS: usize = 1000;
 
