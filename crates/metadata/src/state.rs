@@ -2,14 +2,10 @@
 
 use odraz_wire::{DecodeError, Decoder, Encoder, Wire};
 
-/// Defines a stored enum. The first variant is the default.
+/// Defines a stored enum whose variants have names. The first variant is the default.
 macro_rules! states {
     ($(#[$doc:meta])* $name:ident { $($variant:ident = $code:literal $text:literal,)* }) => {
-        $(#[$doc])*
-        #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-        pub enum $name {
-            $($variant = $code,)*
-        }
+        odraz_wire::wire_choices! { $(#[$doc])* $name { $($variant = $code,)* } }
 
         impl $name {
             pub const ALL: &[Self] = &[$(Self::$variant),*];
@@ -17,25 +13,6 @@ macro_rules! states {
             pub fn name(self) -> &'static str {
                 match self {
                     $(Self::$variant => $text,)*
-                }
-            }
-        }
-
-        impl Default for $name {
-            fn default() -> Self {
-                Self::ALL[0]
-            }
-        }
-
-        impl Wire for $name {
-            fn encode(&self, encoder: &mut Encoder) {
-                (*self as i8).encode(encoder);
-            }
-
-            fn decode(decoder: &mut Decoder) -> Result<Self, DecodeError> {
-                match i8::decode(decoder)? {
-                    $($code => Ok(Self::$variant),)*
-                    other => Err(DecodeError::UnknownVariant(other.into())),
                 }
             }
         }

@@ -28,7 +28,7 @@ pub use acl_rules::AclRules;
 pub use address::{Address, parse_address_list, parse_addresses_for};
 pub use client::{CLIENT_KEYS, ClientSettings};
 pub use describe::{ConfigSource, DescribedKey, Synonym};
-pub use duration::parse_duration;
+pub use duration::{parse_duration, span};
 pub use error::SettingsError;
 pub use group::{GROUP_CONFIG_KEYS, describe_group, validate_group_configs};
 pub use key::{KeyDef, Kind, Validator, is_secret};

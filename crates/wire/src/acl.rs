@@ -3,6 +3,8 @@
 use std::fmt;
 use std::str::FromStr;
 
+use crate::messages::create_acls::AclCreation;
+use crate::messages::delete_acls::DeleteAclsFilter;
 use crate::prelude::*;
 use crate::{DecodeError, Decoder, Encoder, Wire};
 
@@ -139,6 +141,34 @@ impl Acl {
     pub fn resource(&self) -> String {
         let suffix = if self.pattern_type == PatternType::PREFIXED { WILDCARD } else { "" };
         format!("{}:{}{suffix}", self.resource_type, self.resource_name)
+    }
+}
+
+impl From<Acl> for AclCreation {
+    fn from(acl: Acl) -> Self {
+        Self {
+            resource_type: acl.resource_type.0,
+            resource_name: acl.resource_name,
+            resource_pattern_type: acl.pattern_type.0,
+            principal: acl.principal,
+            host: acl.host,
+            operation: acl.operation.0,
+            permission_type: acl.permission.0,
+        }
+    }
+}
+
+impl From<Acl> for DeleteAclsFilter {
+    fn from(acl: Acl) -> Self {
+        Self {
+            resource_type_filter: acl.resource_type.0,
+            resource_name_filter: Some(acl.resource_name),
+            pattern_type_filter: acl.pattern_type.0,
+            principal_filter: Some(acl.principal),
+            host_filter: Some(acl.host),
+            operation: acl.operation.0,
+            permission_type: acl.permission.0,
+        }
     }
 }
 

@@ -30,5 +30,5 @@ pub use uuid::Uuid;
 pub mod prelude {
     pub use bytes::Bytes;
 
-    pub use crate::{ErrorCode, Records, Uuid, wire_api, wire_struct};
+    pub use crate::{ErrorCode, Records, Uuid, wire_api, wire_choices, wire_struct};
 }

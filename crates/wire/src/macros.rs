@@ -151,3 +151,34 @@ macro_rules! wire_api {
         }
     };
 }
+
+/// Defines an enum that travels as one byte. The first variant is the default.
+#[macro_export]
+macro_rules! wire_choices {
+    ($(#[$doc:meta])* $name:ident { $($(#[$variant_doc:meta])* $variant:ident = $code:literal,)* }) => {
+        $(#[$doc])*
+        #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+        pub enum $name {
+            $($(#[$variant_doc])* $variant = $code,)*
+        }
+
+        impl Default for $name {
+            fn default() -> Self {
+                [$(Self::$variant),*][0]
+            }
+        }
+
+        impl $crate::Wire for $name {
+            fn encode(&self, encoder: &mut $crate::Encoder) {
+                $crate::Wire::encode(&(*self as i8), encoder);
+            }
+
+            fn decode(decoder: &mut $crate::Decoder) -> Result<Self, $crate::DecodeError> {
+                match <i8 as $crate::Wire>::decode(decoder)? {
+                    $($code => Ok(Self::$variant),)*
+                    other => Err($crate::DecodeError::UnknownVariant(other.into())),
+                }
+            }
+        }
+    };
+}

@@ -2,42 +2,11 @@
 
 use crate::mirror::MirrorConfig;
 use crate::prelude::*;
-use crate::{DecodeError, Decoder, Encoder, Wire};
 
 wire_api! { SwitchOver: SwitchOverRequest => SwitchOverResponse, key 21013, versions 0..=0, flexible 0 }
 wire_api! { HandOver: HandOverRequest => HandOverResponse, key 21014, versions 0..=0, flexible 0 }
 
-/// Defines an enum that travels as one byte. The variant with code 0 comes first, and is the default.
-macro_rules! choices {
-    ($(#[$doc:meta])* $name:ident { $($(#[$variant_doc:meta])* $variant:ident = $code:literal,)* }) => {
-        $(#[$doc])*
-        #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-        pub enum $name {
-            $($(#[$variant_doc])* $variant = $code,)*
-        }
-
-        impl Default for $name {
-            fn default() -> Self {
-                [$(Self::$variant),*][0]
-            }
-        }
-
-        impl Wire for $name {
-            fn encode(&self, encoder: &mut Encoder) {
-                (*self as i8).encode(encoder);
-            }
-
-            fn decode(decoder: &mut Decoder) -> Result<Self, DecodeError> {
-                match i8::decode(decoder)? {
-                    $($code => Ok(Self::$variant),)*
-                    other => Err(DecodeError::UnknownVariant(other.into())),
-                }
-            }
-        }
-    };
-}
-
-choices! {
+wire_choices! {
     Action {
         /// Renews the lease, and answers when the switchover has ended or `wait_ms` has passed.
         Poll = 0,
@@ -52,7 +21,7 @@ choices! {
     }
 }
 
-choices! {
+wire_choices! {
     /// It runs `CatchingUp`, `Draining`, `Finishing`, `Done`. The first two can turn to `Undoing` and `Undone`.
     Phase {
         /// The source is untouched, while the copy comes close to its end.
@@ -79,7 +48,7 @@ impl Phase {
     }
 }
 
-choices! {
+wire_choices! {
     /// What keeps the source's writers out.
     FenceKind {
         /// Only the operator's word.
@@ -146,7 +115,7 @@ wire_struct! {
     }
 }
 
-choices! {
+wire_choices! {
     HandOverStep {
         /// Answers with the ends of the logs. Under a ticket, each leader must have its fence.
         ReadEnds = 0,

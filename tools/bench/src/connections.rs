@@ -51,7 +51,8 @@ pub fn run(options: &Options) -> Result<Table> {
 fn take_turn(topic: &Topic, connections: &mut [RawConnection]) -> Result<()> {
     let (batch, partitions) = (single(None, &[b'x'; EVENT_BYTES])?, || (0..topic.partitions).cycle());
     for (connection, partition) in connections.iter_mut().zip(partitions()) {
-        connection.send(&produce_request(topic, ACKS_ALL, [(partition, batch.clone())]), PRODUCE_VERSION)?;
+        connection
+            .send(&produce_request(&topic.name, ACKS_ALL, [(partition, batch.clone())]), PRODUCE_VERSION)?;
     }
     for (connection, partition) in connections.iter_mut().zip(partitions()) {
         let (_, response) = connection.receive::<ProduceRequest>(PRODUCE_VERSION)?;

@@ -48,7 +48,7 @@ impl Producer {
     /// Encodes the requests that put about `size_bytes` into a topic.
     pub fn prepare(&self, topic: &Topic, size_bytes: u64) -> Result<Requests> {
         let encode = |batches: &[Bytes]| {
-            let request = produce_request(topic, ACKS_ALL, (0..).zip(batches.iter().cloned()));
+            let request = produce_request(&topic.name, ACKS_ALL, (0..).zip(batches.iter().cloned()));
             frame::encode_request(&request, PRODUCE_VERSION, 0, "odraz-bench")
         };
         let frames: Vec<_> = self.batches.bytes.chunks_exact(topic.partitions as usize).map(encode).collect();
@@ -96,14 +96,13 @@ impl Requests {
 }
 
 pub fn produce_request(
-    topic: &Topic,
+    topic: &str,
     acks: i16,
     batches: impl IntoIterator<Item = (i32, Bytes)>,
 ) -> ProduceRequest {
     let data = |(index, batch)| PartitionProduceData { index, records: Some(Records::Inline(batch)) };
     let partition_data = batches.into_iter().map(data).collect();
-    let topic_data =
-        vec![TopicProduceData { name: topic.name.clone(), partition_data, ..Default::default() }];
+    let topic_data = vec![TopicProduceData { name: topic.to_owned(), partition_data, ..Default::default() }];
     ProduceRequest { transactional_id: None, acks, timeout_ms: 60_000, topic_data }
 }
 
@@ -121,7 +120,7 @@ pub fn write(
     acks: i16,
     batches: impl IntoIterator<Item = (i32, Bytes)>,
 ) -> Result<()> {
-    check_written(connection.try_call(&produce_request(topic, acks, batches), PRODUCE_VERSION)?)
+    check_written(connection.try_call(&produce_request(&topic.name, acks, batches), PRODUCE_VERSION)?)
 }
 
 /// Writes one event to every partition of these topics, which are on one broker.

@@ -5,20 +5,18 @@ use std::fmt::Write;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, ensure};
-use bytes::Bytes;
-use odraz_records::BatchBuilder;
 use odraz_testkit::secured::jaas;
 use odraz_testkit::{
     Client, ClientKind, DEADLINE, KafkaCluster, NewTopic, OdrazNode, RawConnection, Start, plain_settings,
     unique_name,
 };
-use odraz_wire::Records;
 use odraz_wire::acl::{Operation, PatternType, Permission, ResourceType};
 use odraz_wire::messages::create_acls::{AclCreation, CreateAclsRequest};
-use odraz_wire::messages::produce::{PartitionProduceData, ProduceRequest, TopicProduceData};
 
+use crate::events::single;
+use crate::load::{ACKS_ALL, PRODUCE_VERSION, produce_request};
 use crate::options::{Options, Peer};
-use crate::peers::kafka_builder;
+use crate::peers::{kafka_builder, odraz_node};
 use crate::report::{ODRAZ, Spread};
 
 const PARTITIONS: i32 = 100;
@@ -74,8 +72,9 @@ fn repeat(options: &Options, measure: impl Fn() -> Result<[f64; 2]>) -> Result<V
 }
 
 fn start_node(options: &Options) -> Result<OdrazNode> {
-    let args: Vec<&str> = options.set.iter().flat_map(|setting| ["--set", setting]).collect();
-    Ok(OdrazNode::start(options.odraz_binary()?, &args))
+    let mut node = odraz_node(options, &[])?;
+    node.restart();
+    Ok(node)
 }
 
 fn guarded_kafka() -> Result<KafkaCluster> {
@@ -162,15 +161,9 @@ fn gap(mut old: RawConnection, mut new: RawConnection, topic: &str) -> Result<Du
 
 /// Writes a record to each partition with `acks=all`, and returns those that did not take it.
 fn refused(connection: &mut RawConnection, topic: &str, partitions: &BTreeSet<i32>) -> Result<BTreeSet<i32>> {
-    let now_ms = std::time::UNIX_EPOCH.elapsed()?.as_millis().try_into()?;
-    let mut batch = BatchBuilder::new(0);
-    batch.push(now_ms, None, Some(b"probe"));
-    let batch = Bytes::from(batch.build()?);
-    let data = |&index: &i32| PartitionProduceData { index, records: Some(Records::Inline(batch.clone())) };
-    let partition_data = partitions.iter().map(data).collect();
-    let topic_data = vec![TopicProduceData { name: topic.to_owned(), partition_data, ..Default::default() }];
-    let request = ProduceRequest { acks: -1, timeout_ms: 30_000, topic_data, ..Default::default() };
-    let response = connection.try_call(&request, 9)?;
+    let batch = single(None, b"probe")?;
+    let request = produce_request(topic, ACKS_ALL, partitions.iter().map(|&index| (index, batch.clone())));
+    let response = connection.try_call(&request, PRODUCE_VERSION)?;
     let results = response.responses.iter().flat_map(|topic| &topic.partition_responses);
     Ok(results.filter(|result| result.error_code.is_error()).map(|result| result.index).collect())
 }

@@ -26,15 +26,7 @@ pub async fn add(admin: &Admin, acls: Vec<Acl>) -> Result<(), Failure> {
     }
     acls.iter().try_for_each(check_name)?;
     let before = list::read(admin).await?.acls;
-    let creations = acls.iter().cloned().map(|acl| AclCreation {
-        resource_type: acl.resource_type.0,
-        resource_name: acl.resource_name,
-        resource_pattern_type: acl.pattern_type.0,
-        principal: acl.principal,
-        host: acl.host,
-        operation: acl.operation.0,
-        permission_type: acl.permission.0,
-    });
+    let creations = acls.iter().cloned().map(AclCreation::from);
     for result in admin.call(&CreateAclsRequest { creations: creations.collect() }).await?.results {
         result.error_code.into_result(result.error_message)?;
     }
@@ -75,15 +67,7 @@ fn can_match(host: &str) -> bool {
 
 pub async fn remove(admin: &Admin, acls: Vec<Acl>) -> Result<(), Failure> {
     let before = list::read(admin).await?.acls;
-    let filters = acls.iter().cloned().map(|acl| DeleteAclsFilter {
-        resource_type_filter: acl.resource_type.0,
-        resource_name_filter: Some(acl.resource_name),
-        pattern_type_filter: acl.pattern_type.0,
-        principal_filter: Some(acl.principal),
-        host_filter: Some(acl.host),
-        operation: acl.operation.0,
-        permission_type: acl.permission.0,
-    });
+    let filters = acls.iter().cloned().map(DeleteAclsFilter::from);
     let mut removed = Vec::new();
     for result in admin.call(&DeleteAclsRequest { filters: filters.collect() }).await?.filter_results {
         result.error_code.into_result(result.error_message)?;

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+pub(super) use odraz_settings::span;
 use odraz_settings::validate_name;
 
 pub(super) use crate::shell::quoted;
@@ -12,18 +13,6 @@ const MAX_TOPICS_IN_COMMAND: usize = 5;
 /// `1 topic`, `2 topics`.
 pub(super) fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
-}
-
-/// A span of time in at most two units.
-pub(super) fn span(ms: i64) -> String {
-    let (seconds, minutes, hours) = (ms / 1_000, ms / 60_000, ms / 3_600_000);
-    match seconds {
-        ..1 => format!("{ms}ms"),
-        1..60 => format!("{seconds}.{}s", ms % 1_000 / 100),
-        60..3_600 => format!("{minutes}m{:02}s", seconds % 60),
-        3_600..86_400 => format!("{hours}h{:02}m", minutes % 60),
-        86_400.. => format!("{}d{:02}h", hours / 24, hours % 24),
-    }
 }
 
 pub(super) fn size(bytes: i64) -> String {

@@ -216,15 +216,7 @@ fn read(response: DescribeAclsResponse) -> Result<BTreeSet<Acl>, ApiError> {
 
 pub(super) async fn create(remote: &Remote, acls: &[Acl]) -> Result<(), ApiError> {
     for step in acls.chunks(ACLS_PER_CALL) {
-        let creations = step.iter().cloned().map(|acl| AclCreation {
-            resource_type: acl.resource_type.0,
-            resource_name: acl.resource_name,
-            resource_pattern_type: acl.pattern_type.0,
-            principal: acl.principal,
-            host: acl.host,
-            operation: acl.operation.0,
-            permission_type: acl.permission.0,
-        });
+        let creations = step.iter().cloned().map(AclCreation::from);
         let response = remote.call(&CreateAclsRequest { creations: creations.collect() }).await?;
         response.results.iter().try_for_each(|it| judge(it.error_code, it.error_message.as_ref()))?;
     }
@@ -233,15 +225,7 @@ pub(super) async fn create(remote: &Remote, acls: &[Acl]) -> Result<(), ApiError
 
 async fn delete(remote: &Remote, acls: &[Acl]) -> Result<(), ApiError> {
     for step in acls.chunks(ACLS_PER_CALL) {
-        let filters = step.iter().cloned().map(|acl| DeleteAclsFilter {
-            resource_type_filter: acl.resource_type.0,
-            resource_name_filter: Some(acl.resource_name),
-            pattern_type_filter: acl.pattern_type.0,
-            principal_filter: Some(acl.principal),
-            host_filter: Some(acl.host),
-            operation: acl.operation.0,
-            permission_type: acl.permission.0,
-        });
+        let filters = step.iter().cloned().map(DeleteAclsFilter::from);
         let response = remote.call(&DeleteAclsRequest { filters: filters.collect() }).await?;
         response.filter_results.iter().try_for_each(|it| judge(it.error_code, it.error_message.as_ref()))?;
     }

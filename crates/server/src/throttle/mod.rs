@@ -37,6 +37,10 @@ impl Rates {
         Self { node: node_rate(node, image), mirror: own.filter(is_limit) }
     }
 
+    pub fn is_any_set(node: &Node, mirror: &str) -> bool {
+        Self::of(node, &node.view().image, mirror).lowest().is_some()
+    }
+
     pub fn lowest(self) -> Option<u64> {
         self.node.into_iter().chain(self.mirror).min()
     }

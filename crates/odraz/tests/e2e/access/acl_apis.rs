@@ -1,6 +1,7 @@
 //! Managing ACLs, and what they mean, beside Kafka 4.4.
 
 use odraz_wire::acl::{Acl, Operation, PatternType, Permission, ResourceType};
+use odraz_wire::messages::delete_acls::DeleteAclsFilter;
 use odraz_wire::messages::fetch::{FetchPartition, FetchTopic};
 use odraz_wire::messages::*;
 
@@ -75,10 +76,10 @@ fn script(bootstrap: &str, address: &str) -> Vec<(String, Vec<String>)> {
         Acl { principal: "carol".into(), ..valid() },
         Acl { host: "10.0.0.0/33".into(), ..valid() },
     ] {
-        let request = CreateAclsRequest { creations: vec![creation(wrong.clone()), creation(valid())] };
+        let request = CreateAclsRequest { creations: vec![wrong.clone().into(), valid().into()] };
         steps.push((format!("{wrong:?}"), outline(&admin.call(&request, 3))));
     }
-    let covering = deletion(Acl {
+    let covering = DeleteAclsFilter::from(Acl {
         pattern_type: PatternType::MATCH,
         operation: Operation::ANY,
         ..acl("ALLOW alice READ Topic:orders")
@@ -86,7 +87,7 @@ fn script(bootstrap: &str, address: &str) -> Vec<(String, Vec<String>)> {
     let denials = delete_acls::DeleteAclsFilter {
         resource_name_filter: None,
         host_filter: None,
-        ..deletion(Acl { permission: Permission::DENY, ..acl("DENY alice ANY Topic:x") })
+        ..DeleteAclsFilter::from(Acl { permission: Permission::DENY, ..acl("DENY alice ANY Topic:x") })
     };
     let request = DeleteAclsRequest { filters: vec![covering.clone(), denials, covering] };
     steps.push(("deletion".to_owned(), outline(&admin.call(&request, 3))));

@@ -88,30 +88,6 @@ pub fn acls(texts: &[impl AsRef<str>]) -> BTreeSet<Acl> {
     texts.iter().map(|text| acl(text.as_ref())).collect()
 }
 
-pub fn creation(acl: Acl) -> AclCreation {
-    AclCreation {
-        resource_type: acl.resource_type.0,
-        resource_name: acl.resource_name,
-        resource_pattern_type: acl.pattern_type.0,
-        principal: acl.principal,
-        host: acl.host,
-        operation: acl.operation.0,
-        permission_type: acl.permission.0,
-    }
-}
-
-pub fn deletion(acl: Acl) -> DeleteAclsFilter {
-    DeleteAclsFilter {
-        resource_type_filter: acl.resource_type.0,
-        resource_name_filter: Some(acl.resource_name),
-        pattern_type_filter: acl.pattern_type.0,
-        principal_filter: Some(acl.principal),
-        host_filter: Some(acl.host),
-        operation: acl.operation.0,
-        permission_type: acl.permission.0,
-    }
-}
-
 pub fn any_acl() -> DescribeAclsRequest {
     DescribeAclsRequest {
         resource_type_filter: 1,
@@ -144,7 +120,7 @@ pub fn listed(bootstrap: &str) -> BTreeSet<Acl> {
 /// Returns once the ACLs are in force.
 #[track_caller]
 pub fn grant(bootstrap: &str, texts: &[impl AsRef<str>]) {
-    let request = CreateAclsRequest { creations: acls(texts).into_iter().map(creation).collect() };
+    let request = CreateAclsRequest { creations: acls(texts).into_iter().map(AclCreation::from).collect() };
     for result in RawConnection::connect(bootstrap).call(&request, 1).results {
         assert_eq!(result.error_code, ErrorCode::NONE, "{:?}", result.error_message);
     }
@@ -153,7 +129,8 @@ pub fn grant(bootstrap: &str, texts: &[impl AsRef<str>]) {
 
 #[track_caller]
 pub fn revoke(bootstrap: &str, texts: &[impl AsRef<str>]) {
-    let request = DeleteAclsRequest { filters: acls(texts).into_iter().map(deletion).collect() };
+    let request =
+        DeleteAclsRequest { filters: acls(texts).into_iter().map(DeleteAclsFilter::from).collect() };
     for result in RawConnection::connect(bootstrap).call(&request, 1).filter_results {
         assert_eq!((result.error_code, result.matching_acls.len()), (ErrorCode::NONE, 1));
     }

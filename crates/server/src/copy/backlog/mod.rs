@@ -15,7 +15,6 @@ use futures_util::future::BoxFuture;
 use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, StreamExt};
 use odraz_client::{ClientError, Connection};
-use odraz_metadata::PartitionId;
 use odraz_replica::{Concurrency, Cursor, ReadAhead};
 use tokio::sync::{OwnedSemaphorePermit, mpsc};
 use tokio::time::{Instant, sleep_until};
@@ -89,8 +88,8 @@ impl Lender {
     }
 }
 
-/// A loan, under a number that no other has, and its partition.
-type Key = (PartitionId, u64);
+/// The number of a loan.
+type Key = u64;
 type Call<T> = Result<(Connection, T), ClientError>;
 
 enum Outcome {
@@ -149,7 +148,7 @@ impl Backlog {
                         self.concurrency = Concurrency::new(self.node.env.uptime_ms());
                         self.ceiling = self.source.settings.backlog_connections;
                     }
-                    let key = (borrowed.assignment.replica.id, self.new_number());
+                    let key = self.new_number();
                     self.borrowed.insert(key, borrowed);
                     self.settle(key);
                 }
@@ -239,7 +238,7 @@ impl Backlog {
 
     fn fetch_next(&mut self, key: Key, room: OwnedSemaphorePermit) {
         // A rate that was set meanwhile is the fetchers' to keep.
-        if Rates::of(&self.node, &self.node.view().image, &self.source.name).lowest().is_some() {
+        if Rates::is_any_set(&self.node, &self.source.name) {
             return self.borrowed.clear();
         }
         let number = self.new_number();

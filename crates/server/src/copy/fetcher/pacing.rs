@@ -120,9 +120,7 @@ impl Fetcher {
     }
 
     pub(super) fn is_rate_set(&self) -> bool {
-        self.pacing
-            .as_ref()
-            .is_some_and(|it| Rates::of(&self.node, &self.node.view().image, &it.mirror).lowest().is_some())
+        self.pacing.as_ref().is_some_and(|it| Rates::is_any_set(&self.node, &it.mirror))
     }
 
     /// Reads the rates, and now and then which partitions are urgent.

@@ -29,8 +29,8 @@ pub fn ask(caller: &mut Caller) {
     caller.ask("", &UnregisterBrokerRequest { broker_id: 99 });
 
     caller.ask("", &DescribeAclsRequest { principal_filter: Some("User:*".into()), ..any_acl() });
-    caller.ask("", &CreateAclsRequest { creations: vec![creation(acl("DENY * ALL Topic:shut*"))] });
-    caller.ask("", &DeleteAclsRequest { filters: vec![deletion(acl("DENY * ALL Topic:absent"))] });
+    caller.ask("", &CreateAclsRequest { creations: vec![acl("DENY * ALL Topic:shut*").into()] });
+    caller.ask("", &DeleteAclsRequest { filters: vec![acl("DENY * ALL Topic:absent").into()] });
     let users = Some(vec![describe_user_scram_credentials::UserName { name: "absent".into() }]);
     caller.ask("", &DescribeUserScramCredentialsRequest { users });
     let deletions =
