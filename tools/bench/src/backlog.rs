@@ -192,10 +192,10 @@ pub fn run_with_three_replicas(options: &Options) -> Result<Table> {
     race.measure_codecs("Backlog into three replicas", &[Compression::Lz4], options)
 }
 
-/// Odraz alone, with two sizes that are ten times apart.
+/// Two sizes that are ten times apart. The bare loop shows what the machine adds.
 pub fn run_growing(options: &Options) -> Result<Table> {
     let (race, producer) =
-        (Race::start(options, &Transport::Plaintext, &[Peer::Odraz]), Producer::new(Compression::Lz4)?);
+        (Race::start(options, &Transport::Plaintext, &[Peer::Odraz, Peer::BareLoop]), Producer::new(Compression::Lz4)?);
     let mut table = Table::new("Backlog by size", COLUMNS);
     for size_bytes in [options.full_bytes() * 2 / 5, options.full_bytes() * 4] {
         let backlog = Backlog::fill(&race.source, &producer, PARTITIONS, size_bytes)?;
