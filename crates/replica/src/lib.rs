@@ -16,6 +16,7 @@ mod fetch_session;
 mod followers;
 mod read_ahead;
 mod sequences;
+mod sync_pace;
 
 pub use backoff::backoff_ms;
 pub use clearances::Clearances;
@@ -28,3 +29,4 @@ pub use fetch_session::{FetchSession, RemotePartition};
 pub use followers::{Followers, LeaderLog, Position};
 pub use read_ahead::{Density, FetchSizes, ReadAhead, Stretch};
 pub use sequences::{Postponed, check_sequence};
+pub use sync_pace::SyncPace;

@@ -4,19 +4,26 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use futures_util::future::join_all;
+use futures_util::{StreamExt, stream};
 use odraz_metadata::{Image, Topic};
 use odraz_settings::MirrorSettings;
 use odraz_wire::messages::FindCoordinatorRequest;
 use odraz_wire::mirror::SkippedItem;
 use odraz_wire::{ApiError, ErrorCode};
+use tokio::sync::mpsc;
 use tokio::time::Instant;
 
 use super::config_sync::same_topics;
 use super::continuity::{Continuity, Verdict, Verdicts};
 use super::group_listing::{TimedConnection, in_time, is_selected, list_everywhere};
-use super::source_groups::{groups_per_step, read_offsets, read_start_offsets, reads_many_groups};
+use super::source_groups::{
+    GroupOffsets, groups_per_step, read_offsets, read_start_offsets, reads_many_groups,
+};
 use super::sync::{Round, SyncTask};
 use crate::groups::{self, SourceOffset, SyncOutcome};
+
+/// Steps share their wait for the disk and for followers, or a slow disk would hold a round up once for each.
+const STEPS_STORED_AT_ONCE: usize = 16;
 
 pub(super) type ConsumerGroupSync = GroupSync<false>;
 pub(super) type ShareGroupSync = GroupSync<true>;
@@ -173,36 +180,54 @@ async fn sync_listed<const IS_SHARE: bool>(
     verdicts: &Verdicts,
     previous_round_wall_ms: Option<i64>,
 ) -> Result<(TimedConnection, Harvest), ApiError> {
+    let (steps, mut unstored) = mpsc::channel(1);
+    let reading = async {
+        let steps = steps;
+        for chunk in listed.chunks(groups_per_step(&connection.inner)) {
+            // The other half ends only after this one.
+            let _ = steps.send(read_step::<IS_SHARE>(&mut connection, chunk).await?).await;
+        }
+        Ok::<(), ApiError>(())
+    };
+    let store = |(group, offsets): GroupOffsets| async move {
+        match offsets {
+            Ok(offsets) => {
+                store_usable::<IS_SHARE>(round, &group, offsets, verdicts, previous_round_wall_ms).await
+            }
+            // The group's coordinator is moving, so this round is not complete.
+            Err(code) if code.is_retriable() => Err(code.into()),
+            Err(code) => Ok(Some(refused(&group, code))),
+        }
+    };
+    let storing = stream::poll_fn(|context| unstored.poll_recv(context))
+        .map(|step: Vec<GroupOffsets>| join_all(step.into_iter().map(store)))
+        .buffered(STEPS_STORED_AT_ONCE)
+        .concat();
+    let (read, stored) = tokio::join!(biased; reading, storing);
+    read?;
     let mut harvest = Harvest { listed, ..Default::default() };
-    for chunk in harvest.listed.chunks(groups_per_step(&connection.inner)) {
-        let began = Instant::now();
-        let read = if IS_SHARE {
-            in_time(read_start_offsets(&mut connection.inner, chunk)).await
-        } else {
-            in_time(read_offsets(&mut connection.inner, chunk)).await
-        };
-        connection.note_calls(
-            began,
-            if IS_SHARE || reads_many_groups(&connection.inner) { 1 } else { chunk.len() },
-        );
-        let stores = read?.into_iter().map(|(group, offsets)| async move {
-            match offsets {
-                Ok(offsets) => {
-                    store_usable::<IS_SHARE>(round, &group, offsets, verdicts, previous_round_wall_ms).await
-                }
-                // The group's coordinator is moving, so this round is not complete.
-                Err(code) if code.is_retriable() => Err(code.into()),
-                Err(code) => Ok(Some(refused(&group, code))),
-            }
-        });
-        for stored in join_all(stores).await {
-            match stored {
-                Ok(skipped) => harvest.skipped.extend(skipped),
-                Err(error) => drop(harvest.failure.get_or_insert(error)),
-            }
+    for stored in stored {
+        match stored {
+            Ok(skipped) => harvest.skipped.extend(skipped),
+            Err(error) => drop(harvest.failure.get_or_insert(error)),
         }
     }
     Ok((connection, harvest))
+}
+
+async fn read_step<const IS_SHARE: bool>(
+    connection: &mut TimedConnection,
+    groups: &[String],
+) -> Result<Vec<GroupOffsets>, ApiError> {
+    let began = Instant::now();
+    let read = if IS_SHARE {
+        in_time(read_start_offsets(&mut connection.inner, groups)).await
+    } else {
+        in_time(read_offsets(&mut connection.inner, groups)).await
+    };
+    let call_count = if IS_SHARE || reads_many_groups(&connection.inner) { 1 } else { groups.len() };
+    connection.note_calls(began, call_count);
+    read
 }
 
 async fn store_usable<const IS_SHARE: bool>(

@@ -50,7 +50,7 @@ macro_rules! committed {
     };
 }
 
-type GroupOffsets = (String, Result<Vec<SourceOffset>, ErrorCode>);
+pub type GroupOffsets = (String, Result<Vec<SourceOffset>, ErrorCode>);
 
 pub async fn read_offsets(
     connection: &mut Connection,

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use odraz_metadata::{Image, Mirror};
-use odraz_replica::backoff_ms;
+use odraz_replica::{SyncPace, backoff_ms};
 use odraz_settings::MirrorSettings;
 use odraz_wire::mirror::{DescribedSync, SkippedItem};
 use odraz_wire::{ApiError, ErrorCode};
@@ -14,10 +14,8 @@ use tracing::info;
 use super::Source;
 use crate::node::Node;
 
-/// A sync pauses at least this many times as long as its rounds keep the source busy, so that it stays a small load on a big source.
-/// The quickest of the last few counts, or one stall of the source would put the next round off.
-const STRETCH: u32 = 11;
-const MAX_STRETCHED_PAUSE: Duration = Duration::from_secs(60);
+/// The longest that `sync_now` waits.
+const ROUND_PATIENCE: Duration = Duration::from_secs(60);
 const MAX_SKIPPED_ITEMS: usize = 1000;
 
 pub(super) struct Round<'a> {
@@ -75,7 +73,7 @@ impl Source {
             if let Some(outcomes) = before.iter().map(outcome).collect() {
                 return Ok(outcomes);
             }
-            if began.elapsed() > MAX_STRETCHED_PAUSE || !before.keys().eq(self.syncs.lock().keys()) {
+            if began.elapsed() > ROUND_PATIENCE || !before.keys().eq(self.syncs.lock().keys()) {
                 break;
             }
             sleep((began.elapsed() / 8).clamp(Duration::from_millis(1), Duration::from_millis(100))).await;
@@ -87,7 +85,7 @@ impl Source {
 pub(super) async fn run<T: SyncTask>(node: Arc<Node>, source: Arc<Source>, mut task: T) {
     let (mut wanted, mut views) = (source.syncs_wanted.subscribe(), node.views.subscribe());
     let mut status = SyncStatus::default();
-    let (mut failures, mut durations) = (0, [Duration::ZERO; 3]);
+    let (mut failures, mut pace) = (0, SyncPace::new(node.env.uptime_ms()));
     let runs_here = |image: &Image| T::runs_on(node.id(), image, &source.name);
     loop {
         if !runs_here(&node.view().image) {
@@ -123,11 +121,8 @@ pub(super) async fn run<T: SyncTask>(node: Arc<Node>, source: Arc<Source>, mut t
                     begun: status.begun,
                     ..Default::default()
                 };
-                durations = [durations[1], durations[2], task.source_time(began.elapsed())];
-                let stretched = durations.into_iter().min().unwrap_or_default() * STRETCH;
-                node.env
-                    .shortened_to_tick(T::interval(settings).saturating_sub(began.elapsed()))
-                    .max(stretched.min(MAX_STRETCHED_PAUSE))
+                let least = pace.pause_after(task.source_time(began.elapsed()), node.env.uptime_ms());
+                node.env.shortened_to_tick(T::interval(settings).saturating_sub(began.elapsed())).max(least)
             }
             Err(error) => {
                 if status.error.replace(error.message.clone()).as_ref() != Some(&error.message) {
