@@ -194,8 +194,10 @@ pub fn run_with_three_replicas(options: &Options) -> Result<Table> {
 
 /// Two sizes that are ten times apart. The bare loop shows what the machine adds.
 pub fn run_growing(options: &Options) -> Result<Table> {
-    let (race, producer) =
-        (Race::start(options, &Transport::Plaintext, &[Peer::Odraz, Peer::BareLoop]), Producer::new(Compression::Lz4)?);
+    let (race, producer) = (
+        Race::start(options, &Transport::Plaintext, &[Peer::Odraz, Peer::BareLoop]),
+        Producer::new(Compression::Lz4)?,
+    );
     let mut table = Table::new("Backlog by size", COLUMNS);
     for size_bytes in [options.full_bytes() * 2 / 5, options.full_bytes() * 4] {
         let backlog = Backlog::fill(&race.source, &producer, PARTITIONS, size_bytes)?;

@@ -23,6 +23,8 @@ const PARTITIONS_PER_TOPIC: i32 = 100;
 const TOPICS_PER_GIGABYTE: [f64; 2] = [10.0, 100.0];
 const GROUPS_PER_TOPIC: usize = 50;
 const OPEN_FILE_LIMIT: u32 = 4096;
+/// Syncs take their lasting pace only after a minute.
+const SYNC_WARM_UP: Duration = Duration::from_secs(65);
 const SETTLING_TIME: Duration = Duration::from_secs(3);
 const RESTING_TIME: Duration = Duration::from_secs(5);
 /// As many as a failover runs at once.
@@ -88,6 +90,7 @@ fn stand_by(
     let first_copy = start.elapsed().as_secs_f64();
     wait_until_flushed(&node, topics);
     let first_flush = start.elapsed().as_secs_f64();
+    std::thread::sleep(SYNC_WARM_UP.saturating_sub(start.elapsed()));
     let oldest = groups.oldest_offsets(&node.bootstrap())?.as_secs_f64();
 
     std::thread::sleep(SETTLING_TIME);
