@@ -442,3 +442,26 @@ tests:
       - expr: count by (alertname) (ALERTS)
         eval_time: 80m
         exp_samples: []
+
+  - name: damage that is found, and stays
+    interval: 1m
+    input_series:
+      - {series: 'odraz_damage_found_total{job="odraz",instance="a"}', values: 0x4 1x20}
+      - {series: 'odraz_damaged_replicas{job="odraz",instance="a"}', values: 0x4 1x20}
+    alert_rule_test:
+      - {alertname: OdrazDamageFound, eval_time: 4m, exp_alerts: []}
+      - alertname: OdrazDamageFound
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: odraz, instance: a}
+            exp_annotations:
+              summary: "Node a has found damaged batches on its disk."
+              action: "It fetches them again by itself. Look for `damage_found` in its log, and check that disk."
+      - {alertname: OdrazDamageStays, eval_time: 10m, exp_alerts: []}
+      - alertname: OdrazDamageStays
+        eval_time: 17m
+        exp_alerts:
+          - exp_labels: {severity: critical, job: odraz, instance: a}
+            exp_annotations:
+              summary: "Node a cannot repair a damaged log."
+              action: "Its log says which, and why. Bring back the replicas that `odraz cluster status` shows as missing, or the mirror's source."

@@ -204,6 +204,21 @@ groups:
           summary: "A data folder of node {{ $labels.instance }} has failed."
           action: "The node's log names it. Repair or replace its disk, restart the node, then run `odraz cluster status`."
 
+      - alert: OdrazDamageFound
+        expr: increase(odraz_damage_found_total[1h]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "Node {{ $labels.instance }} has found damaged batches on its disk."
+          action: "It fetches them again by itself. Look for `damage_found` in its log, and check that disk."
+
+      - alert: OdrazDamageStays
+        expr: odraz_damaged_replicas > 0
+        for: 10m
+        labels: {severity: critical}
+        annotations:
+          summary: "Node {{ $labels.instance }} cannot repair a damaged log."
+          action: "Its log says which, and why. Bring back the replicas that `odraz cluster status` shows as missing, or the mirror's source."
+
       - alert: OdrazDiskLow
         expr: odraz_disk_free_bytes / odraz_disk_size_bytes < 0.1
         for: 5m

@@ -4,6 +4,7 @@ mod pipeline;
 
 use std::collections::BTreeMap;
 use std::io;
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -13,13 +14,11 @@ use odraz_wire::{Request, frame};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::time::{Instant, timeout};
 
-use crate::frames::FrameBuffers;
+use crate::frames::{FrameBuffers, MAX_REPLY_BYTES, ReplyRoom};
 use crate::login::Session;
 use crate::{ClientError, Stream};
 pub use pipeline::{Replies, Requests};
 
-/// Above any batch that a broker can store with its default request limit, several times over.
-const MAX_REPLY_BYTES: usize = 1 << 30;
 /// For the versions and the login.
 const MAX_GREETING_BYTES: usize = 1 << 20;
 
@@ -42,6 +41,7 @@ impl Connection {
         address: &Address,
         client_id: &str,
         patience: Duration,
+        room: Arc<ReplyRoom>,
     ) -> Self {
         Self {
             stream,
@@ -51,7 +51,7 @@ impl Connection {
             versions: BTreeMap::new(),
             cluster_id: None,
             last_correlation_id: 0,
-            buffers: FrameBuffers::default(),
+            buffers: FrameBuffers::new(room),
             session: None,
         }
     }
@@ -62,7 +62,7 @@ impl Connection {
 
     /// Frees the memory that it keeps for large replies.
     pub fn release_buffers(&mut self) {
-        self.buffers = FrameBuffers::default();
+        self.buffers.release();
     }
 
     pub fn address(&self) -> &Address {
@@ -117,9 +117,10 @@ impl Connection {
         let reply = timeout(waited, self.exchange(&bytes, limit))
             .await
             .map_err(|_| ClientError::Timeout { address: self.address.clone(), waited })??;
-        let (correlation_id, response) = frame::decode_response::<R>(reply, version).map_err(|cause| {
-            ClientError::Malformed { address: self.address.clone(), api: R::API.name, cause }
-        })?;
+        let (correlation_id, response) =
+            frame::decode_response_within::<R>(reply, version, self.buffers.room.size_bytes).map_err(
+                |cause| ClientError::Malformed { address: self.address.clone(), api: R::API.name, cause },
+            )?;
         if correlation_id != self.last_correlation_id {
             return Err(self.lost(io::Error::other("it answered another request")));
         }

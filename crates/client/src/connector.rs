@@ -8,6 +8,7 @@ use odraz_tls::{Attempt, Failure};
 use tokio::io::BufReader;
 use tokio::time::timeout;
 
+use crate::frames::ReplyRoom;
 use crate::protection::{Permit, Protection};
 use crate::{ClientError, Connection, Network, Stream};
 
@@ -23,6 +24,7 @@ pub struct Connector {
     client_id: String,
     expected_cluster_id: Option<String>,
     asks_identity: bool,
+    reply_room: Arc<ReplyRoom>,
 }
 
 impl Connector {
@@ -30,13 +32,27 @@ impl Connector {
     pub fn new(network: Arc<dyn Network>, settings: ClientSettings, client_id: &str) -> Self {
         let client_id = settings.client_id.clone().unwrap_or_else(|| client_id.to_owned());
         let protection = Arc::new(Protection::new(settings.security.clone(), None));
-        Self { network, settings, protection, client_id, expected_cluster_id: None, asks_identity: true }
+        Self {
+            network,
+            settings,
+            protection,
+            client_id,
+            expected_cluster_id: None,
+            asks_identity: true,
+            reply_room: ReplyRoom::new(usize::MAX),
+        }
     }
 
     /// Makes every new connection fail unless the broker belongs to this cluster.
     #[must_use]
     pub fn expecting(self, cluster_id: Option<String>) -> Self {
         Self { expected_cluster_id: cluster_id, ..self }
+    }
+
+    /// Bounds one reply, what it decodes to, and all large replies that are arriving at once.
+    #[must_use]
+    pub fn with_reply_limit(self, size_bytes: usize) -> Self {
+        Self { reply_room: ReplyRoom::new(size_bytes), ..self }
     }
 
     /// For listeners that serve no Metadata.
@@ -166,7 +182,13 @@ impl Connector {
         address: &Address,
         client_id: &str,
     ) -> Result<Connection, ClientError> {
-        let mut connection = Connection::new(stream, address, client_id, self.settings.connect_timeout);
+        let mut connection = Connection::new(
+            stream,
+            address,
+            client_id,
+            self.settings.connect_timeout,
+            self.reply_room.clone(),
+        );
         connection.negotiate_versions().await?;
         Ok(connection)
     }

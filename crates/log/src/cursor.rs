@@ -22,6 +22,7 @@ pub(crate) struct Cursor<'a> {
     pub base: i64,
     shared: &'a Shared,
     revision: u64,
+    checks_forgotten: u64,
     marks: Vec<Mark>,
     index_entries: u64,
     index_file: Option<Arc<dyn File>>,
@@ -40,6 +41,7 @@ impl<'a> Cursor<'a> {
             base,
             shared,
             revision: state.revision,
+            checks_forgotten: state.checks_forgotten,
             marks: remembered.chain([end]).collect(),
             index_entries: segment.index(IndexKind::Offsets).digest.len / OFFSET_ENTRY_BYTES,
             index_file: None,
@@ -137,8 +139,11 @@ impl<'a> Cursor<'a> {
         if let Some(mark) = resume_at.filter(|mark| *mark != self.scanner.end) {
             state.remember_mark(self.base, mark);
         }
+        let are_checks_fresh = state.checks_forgotten == self.checks_forgotten;
         let Some(segment) = state.segment_mut(self.base) else { return };
-        segment.checked.merge(&self.scanner.checked);
+        if are_checks_fresh {
+            segment.checked.merge(&self.scanner.checked);
+        }
         for damage in self.scanner.damage {
             if let Err(index) = segment.damage.binary_search_by_key(&damage.position, |known| known.position)
             {

@@ -182,19 +182,6 @@ impl LogReader {
         Ok(fetched)
     }
 
-    /// Checks the batch at `offset` again, though it has been verified before. Damage that has struck since is then
-    /// known, and no longer served.
-    pub fn recheck(&self, offset: i64) -> Result<()> {
-        self.consistently(|| {
-            let Some(mut cursor) = Cursor::from_offset(&self.shared, offset) else { return Ok(()) };
-            cursor.scanner.checked = Default::default();
-            let at = cursor.seek(offset)?;
-            cursor.scanner.step(at)?;
-            cursor.finish(None);
-            Ok(())
-        })
-    }
-
     /// Whether a marker has aborted the transaction of this batch.
     pub fn is_aborted(&self, batch: &BatchHeader) -> bool {
         let aborted = self.aborted_between(batch.base_offset, batch.next_offset());

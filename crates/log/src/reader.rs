@@ -47,8 +47,8 @@ pub struct SegmentInfo {
     pub max_timestamp: i64,
 }
 
-/// Only [`read`](Self::read), [`recheck`](Self::recheck), [`sync_data`](Self::sync_data) and the two searches by time
-/// touch the disk.
+/// Only [`read`](Self::read), [`scrub`](Self::scrub), [`recheck`](Self::recheck), [`sync_data`](Self::sync_data) and
+/// the two searches by time touch the disk.
 #[derive(Clone, Debug)]
 pub struct LogReader {
     pub(crate) shared: Arc<Shared>,
@@ -106,9 +106,13 @@ impl LogReader {
 
     /// The first damage found so far that hides offsets of the log.
     pub fn damage(&self) -> Option<Damage> {
+        self.all_damage().into_iter().next()
+    }
+
+    pub fn all_damage(&self) -> Vec<Damage> {
         let state = self.shared.state.lock();
-        let mut found = state.segments().flat_map(|segment| &segment.damage);
-        found.find(|damage| damage.next_good_offset > state.offsets.start).cloned()
+        let found = state.segments().flat_map(|segment| &segment.damage);
+        found.filter(|damage| damage.next_good_offset > state.offsets.start).cloned().collect()
     }
 
     /// Repeats `attempt` until no segment was cut, repaired or dropped while it ran.

@@ -86,7 +86,7 @@ pub(crate) struct Segment {
     pub file: Arc<dyn File>,
     /// In the order of [`IndexKind::ALL`].
     pub indexes: [Index; 3],
-    /// The bytes that this process has written or verified.
+    /// The bytes that this process has lately written or verified.
     pub checked: Ranges,
     pub damage: Vec<Damage>,
     /// The producer snapshot of a new segment, until a flush writes it.

@@ -68,6 +68,8 @@ pub(crate) struct State {
     pub hot: VecDeque<HotStep>,
     /// Rises when segments change other than by growing, which voids the reads in progress.
     pub revision: u64,
+    /// How often the segments have forgotten what was verified.
+    pub checks_forgotten: u64,
     /// Rises with everything that a flush should save.
     pub changes: u64,
 }
@@ -93,6 +95,7 @@ impl State {
             marks: VecDeque::new(),
             hot: VecDeque::new(),
             revision: 0,
+            checks_forgotten: 0,
             changes: 0,
         }
     }

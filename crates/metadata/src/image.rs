@@ -9,6 +9,7 @@ use odraz_settings::{GroupSettings, MirrorSettings, SettingsError};
 use odraz_wire::{ApiError, DecodeError, Decoder, ErrorCode, Uuid, Wire};
 
 use crate::acls::Acls;
+use crate::cluster::FEATURE_LEVEL;
 use crate::records::*;
 use crate::{BrokerState, DesiredState, MirrorState};
 
@@ -19,8 +20,31 @@ const FORMAT_VERSION: i16 = 1;
 pub enum FormatError {
     #[error("the metadata has format {0}, which a newer Odraz wrote; run that release")]
     Newer(i16),
+    #[error("the metadata has a record of kind {0}, which a newer Odraz wrote; run that release")]
+    NewerRecord(i16),
+    #[error(
+        "the cluster is at feature level {0}, and this release knows only {FEATURE_LEVEL}; run the newer release"
+    )]
+    NewerLevel(i16),
     #[error("the metadata cannot be read: {0}")]
     Unreadable(#[from] DecodeError),
+}
+
+/// The records of a command or a snapshot. A higher feature level may bring fields that this release would drop.
+pub fn decode_command(command: &[u8]) -> Result<Vec<Record>, FormatError> {
+    let mut decoder = Decoder::new(Bytes::copy_from_slice(command), 0, true);
+    let records = match i16::decode(&mut decoder)? {
+        FORMAT_VERSION => Vec::<Record>::from_bytes(decoder.into_rest()).map_err(|error| match error {
+            DecodeError::UnknownVariant(kind) => FormatError::NewerRecord(kind),
+            other => other.into(),
+        })?,
+        other => return Err(FormatError::Newer(other)),
+    };
+    let newer_level = records.iter().find_map(|record| match record {
+        Record::Cluster(cluster) if cluster.feature_level > FEATURE_LEVEL => Some(cluster.feature_level),
+        _ => None,
+    });
+    newer_level.map_or(Ok(records), |level| Err(FormatError::NewerLevel(level)))
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -194,13 +218,7 @@ impl Image {
 
     /// Applies a command of the metadata log, or a snapshot to an empty image.
     pub fn replay(&mut self, version: u64, command: &[u8]) -> Result<(), FormatError> {
-        let mut decoder = Decoder::new(Bytes::copy_from_slice(command), 0, true);
-        match i16::decode(&mut decoder)? {
-            FORMAT_VERSION => {
-                Vec::from_bytes(decoder.into_rest())?.into_iter().for_each(|record| self.apply(record))
-            }
-            other => return Err(FormatError::Newer(other)),
-        }
+        decode_command(command)?.into_iter().for_each(|record| self.apply(record));
         self.version = version;
         Ok(())
     }

@@ -15,6 +15,7 @@ pub mod mirror_topics;
 pub mod mirrors;
 pub mod progress;
 pub mod reassignment;
+pub mod recopy;
 mod records;
 pub mod rescue;
 mod state;
@@ -26,6 +27,6 @@ pub mod topics;
 pub mod users;
 
 pub use draft::Draft;
-pub use image::{FormatError, Image, Mirror, PartitionId, Topic};
+pub use image::{FormatError, Image, Mirror, PartitionId, Topic, decode_command};
 pub use records::*;
 pub use state::{BrokerState, DesiredState, LocalEpoch, MirrorState, SourceEpoch};

@@ -9,6 +9,7 @@ mod failure;
 mod kip_tool;
 mod logging;
 mod manual;
+mod memory_limit;
 mod mirror;
 mod output;
 mod properties;

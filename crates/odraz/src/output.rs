@@ -5,6 +5,8 @@ use std::io::{self, IsTerminal, Write as _};
 
 pub use odraz_settings::span;
 
+pub use odraz_settings::counted;
+
 use crate::failure::Failure;
 
 /// Whether anyone still reads standard output.
@@ -80,11 +82,6 @@ pub fn shell_word(text: &str) -> String {
         return text.to_owned();
     }
     format!("'{}'", text.replace('\'', r"'\''"))
-}
-
-/// `1 topic`, `2 topics`.
-pub fn counted(count: usize, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
 #[cfg(test)]

@@ -5,16 +5,17 @@ use std::path::PathBuf;
 use odraz_server::Server;
 use odraz_settings::security::SecurityProtocol;
 use odraz_settings::{
-    MirrorSettings, NodeSettings, Patterns, Properties, ServeOverrides, parse_addresses_for,
+    MEMORY_LIMIT, MirrorSettings, NodeSettings, Patterns, Properties, ServeOverrides, parse_addresses_for,
 };
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use crate::failure::Failure;
 use crate::mirror::select::{ALL_TOPICS, parse_patterns};
-use crate::{cli, logging, output, properties};
+use crate::{cli, logging, memory_limit, output, properties};
 
 const MIRROR_NAME: &str = "default";
+const LEAST_MEMORY_BYTES: u64 = 32 << 20;
 
 /// Run a node
 #[derive(Debug, clap::Args)]
@@ -79,6 +80,15 @@ impl Serve {
             http: self.http.clone(),
         }
         .apply(&mut properties);
+        if let Some(limit_bytes) =
+            memory_limit::tight_limit_bytes().filter(|_| !properties.contains_key(MEMORY_LIMIT))
+        {
+            tracing::info!(
+                "the node may use {} MiB of memory, and fits its bounds to that",
+                limit_bytes >> 20
+            );
+            properties.insert(MEMORY_LIMIT.to_owned(), limit_bytes.max(LEAST_MEMORY_BYTES).to_string());
+        }
         Ok(NodeSettings::parse(&properties)?)
     }
 

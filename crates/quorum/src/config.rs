@@ -22,6 +22,10 @@ pub trait StateMachine: Send + Sync + 'static {
     fn snapshot(&self) -> Vec<u8>;
     /// Replaces the whole state with a snapshot taken at `version`.
     fn restore(&self, version: u64, snapshot: &[u8]) -> Result<(), String>;
+    /// Sees each stored command and snapshot at a start, while nothing has been written. An error refuses the start.
+    fn check_stored(&self, _bytes: &[u8]) -> Result<(), String> {
+        Ok(())
+    }
 }
 
 /// Carries a message to [`crate::Quorum::handle`] on a peer and brings back its answer.

@@ -40,7 +40,8 @@ impl Node {
         config.check_voters()?;
         let raft_config = Arc::new(config.to_raft()?);
         let fate = Fate::default();
-        let store = Store::open(&config, fate.clone()).await?;
+        let checker = state.clone();
+        let store = Store::open(&config, fate.clone(), move |bytes| checker.check_stored(bytes)).await?;
         let id = store.identity().member;
         let machine = Machine::open(state, store.clone(), fate.clone())?;
         let applied = machine.watch();

@@ -50,7 +50,7 @@ impl StoreBuilder<Types, Store, Machine> for Bare {
         let mut config =
             QuorumConfig::new(node.clone(), vec![node], "/quorum".into(), disk, Arc::new(Bare), 1);
         config.blocking = Blocking::Inline;
-        let store = Store::open(&config, Fate::default()).await.unwrap();
+        let store = Store::open(&config, Fate::default(), |_| Ok(())).await.unwrap();
         Ok(((), store.clone(), Machine::open(Arc::new(Bare), store, Fate::default()).unwrap()))
     }
 }

@@ -6,7 +6,8 @@ use std::ops::RangeBounds;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use odraz_wire::Wire;
+use bytes::Bytes;
+use odraz_wire::{DecodeError, Wire};
 use openraft::storage::{IOFlushed, RaftLogStorage};
 use openraft::{EntryPayload, LogState, RaftLogReader};
 use parking_lot::Mutex;
@@ -47,7 +48,7 @@ async fn run<T: Send + 'static>(
     }
 }
 
-fn load(config: &QuorumConfig) -> io::Result<(Journal, Stored)> {
+fn load(config: &QuorumConfig, check: impl Fn(&[u8]) -> Result<(), String>) -> io::Result<(Journal, Stored)> {
     let node = config.node.id;
     if !config.disk.exists(&journal::path_in(&config.dir))? {
         let member = MemberId { node, directory: draw(config.seed, ("directory", node)) };
@@ -58,7 +59,19 @@ fn load(config: &QuorumConfig) -> io::Result<(Journal, Stored)> {
         ));
     }
     let (mut journal, payloads) = Journal::read(config.disk.clone(), &config.dir)?;
-    let stored = Stored::replay(payloads).map_err(journal::damaged)?;
+    // A frame with a good checksum is as its writer meant it.
+    let is_newer =
+        |payload: &Bytes| matches!(Record::from_bytes(payload.clone()), Err(DecodeError::UnknownVariant(_)));
+    let stored = Stored::replay(payloads.clone()).map_err(|what| match payloads.iter().any(is_newer) {
+        true => io::Error::other(format!("a newer Odraz wrote it ({what}); run that release")),
+        false => journal::damaged(what),
+    })?;
+    let commands = stored.entries.values().filter_map(|entry| match &entry.payload {
+        EntryPayload::Normal(command) if !command.bytes.is_empty() => Some(&command.bytes),
+        _ => None,
+    });
+    let snapshot = stored.snapshot.iter().map(|snapshot| &snapshot.snapshot.bytes);
+    snapshot.chain(commands).try_for_each(|bytes| check(bytes)).map_err(io::Error::other)?;
     let owner = stored.identity.member.node;
     if owner != node {
         return Err(io::Error::other(format!(
@@ -79,9 +92,13 @@ fn commit(journal: &mut Journal, stored: &Mutex<Stored>, record: Record) -> io::
 }
 
 impl Store {
-    pub async fn open(config: &QuorumConfig, fate: Fate) -> Result<Self, QuorumError> {
+    pub async fn open(
+        config: &QuorumConfig,
+        fate: Fate,
+        check: impl Fn(&[u8]) -> Result<(), String> + Send + 'static,
+    ) -> Result<Self, QuorumError> {
         let (path, blocking, config) = (journal::path_in(&config.dir), config.blocking, config.clone());
-        let loaded = run(blocking, move || load(&config)).await;
+        let loaded = run(blocking, move || load(&config, check)).await;
         let (journal, stored) =
             loaded.map_err(|error| QuorumError::Storage(format!("{}: {error}", path.display())))?;
         let (journal, stored) = (Mutex::new(Some(journal)), Mutex::new(stored));

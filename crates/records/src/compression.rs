@@ -12,6 +12,13 @@ use crate::BatchError;
 const XERIAL_HEADER: &[u8; 16] = b"\x82SNAPPY\0\0\0\0\x01\0\0\0\x01";
 const XERIAL_MAGIC_BYTES: usize = 8;
 const XERIAL_BLOCK_BYTES: usize = 32 * 1024;
+/// Its densest element takes 3 bytes for 64.
+const MAX_SNAPPY_RATIO: usize = 22;
+/// Nearly every batch decompresses to less. A larger one is measured first, so that a bomb takes no memory.
+pub const ORDINARY_RECORDS_BYTES: usize = 16 << 20;
+/// zstd allocates the window that a frame asks for: 8 MiB up to level 19, and 128 MiB at level 22.
+const ORDINARY_WINDOW_LOG: u32 = 23;
+const MAX_WINDOW_LOG: u32 = 27;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Compression {
@@ -65,18 +72,53 @@ impl Compression {
     pub(crate) fn decompress(self, input: &[u8], max_bytes: usize) -> Result<Cow<'_, [u8]>, BatchError> {
         let output = match self {
             Self::None => return Ok(input.into()),
-            Self::Gzip => read_bounded(flate2::bufread::MultiGzDecoder::new(input), max_bytes),
-            Self::Snappy => decompress_snappy(input, max_bytes),
-            Self::Lz4 => decompress_lz4(input, max_bytes),
-            Self::Zstd => {
-                zstd::Decoder::with_buffer(input).and_then(|stream| read_bounded(stream, max_bytes))
+            Self::Gzip => {
+                inflate(|| Ok(flate2::bufread::MultiGzDecoder::new(input)), read_bounded, max_bytes)
             }
+            Self::Snappy => decompress_snappy(input, max_bytes),
+            Self::Lz4 => inflate(|| Ok(FrameDecoder::new(input)), read_blocks, max_bytes),
+            Self::Zstd => decompress_zstd(input, max_bytes),
         };
         output.map(Cow::Owned).map_err(|error| match error.kind() {
             ErrorKind::FileTooLarge => BatchError::TooLarge { max_bytes },
             _ => BatchError::Codec { codec: self, reason: error.to_string() },
         })
     }
+}
+
+fn inflate<S: Read>(
+    open: impl Fn() -> io::Result<S>,
+    read: fn(S, usize) -> io::Result<Vec<u8>>,
+    max_bytes: usize,
+) -> io::Result<Vec<u8>> {
+    match read(open()?, max_bytes.min(ORDINARY_RECORDS_BYTES)) {
+        Err(error) if error.kind() == ErrorKind::FileTooLarge && max_bytes > ORDINARY_RECORDS_BYTES => {}
+        outcome => return outcome,
+    }
+    let size_bytes = io::copy(&mut open()?.take((max_bytes as u64).saturating_add(1)), &mut io::sink())?;
+    let mut output = Vec::new();
+    if size_bytes > max_bytes as u64 || output.try_reserve_exact(size_bytes as usize).is_err() {
+        return Err(ErrorKind::FileTooLarge.into());
+    }
+    output.resize(size_bytes as usize, 0);
+    open()?.read_exact(&mut output)?;
+    Ok(output)
+}
+
+fn decompress_zstd(input: &[u8], max_bytes: usize) -> io::Result<Vec<u8>> {
+    let open = || {
+        let mut stream = zstd::Decoder::with_buffer(input)?;
+        stream.window_log_max(if max_bytes > ORDINARY_RECORDS_BYTES {
+            MAX_WINDOW_LOG
+        } else {
+            ORDINARY_WINDOW_LOG
+        })?;
+        Ok(stream)
+    };
+    // The crate gives only the text of zstd's error.
+    let is_too_wide = |error: &io::Error| error.to_string().contains("too much memory");
+    inflate(open, read_bounded, max_bytes)
+        .map_err(|error| if is_too_wide(&error) { ErrorKind::FileTooLarge.into() } else { error })
 }
 
 fn read_bounded(stream: impl Read, max_bytes: usize) -> io::Result<Vec<u8>> {
@@ -86,8 +128,8 @@ fn read_bounded(stream: impl Read, max_bytes: usize) -> io::Result<Vec<u8>> {
 }
 
 /// Takes whole blocks. Most batches have one, and `read_to_end` would zero and grow its buffer several times for it.
-fn decompress_lz4(input: &[u8], max_bytes: usize) -> io::Result<Vec<u8>> {
-    let (mut blocks, mut output) = (FrameDecoder::new(input), Vec::new());
+fn read_blocks(mut blocks: impl BufRead, max_bytes: usize) -> io::Result<Vec<u8>> {
+    let mut output = Vec::new();
     loop {
         let block = blocks.fill_buf()?;
         match block.len() {
@@ -138,6 +180,9 @@ fn append_snappy_block(block: &[u8], output: &mut Vec<u8>, max_bytes: usize) -> 
     let end = start.saturating_add(snap::raw::decompress_len(block)?);
     if end > max_bytes {
         return Err(ErrorKind::FileTooLarge.into());
+    }
+    if end - start > block.len().saturating_mul(MAX_SNAPPY_RATIO) {
+        return Err(io::Error::other("a block claims more bytes than it can hold"));
     }
     output.resize(end, 0);
     snap::raw::Decoder::new().decompress(block, &mut output[start..])?;

@@ -13,7 +13,7 @@ mod varint;
 
 pub use batch::{Batch, Batches, batches, stamp};
 pub use builder::BatchBuilder;
-pub use compression::Compression;
+pub use compression::{Compression, ORDINARY_RECORDS_BYTES};
 pub use control::{Control, ControlType, pid_reset_batch, transaction_marker};
 pub use error::BatchError;
 pub use header::{BatchHeader, CRC_START, HEADER_BYTES, MAGIC, NO_PRODUCER_ID};

@@ -57,3 +57,18 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn a_large_batch_opens_up_to_its_limit_and_no_further() {
+    let value = vec![7; odraz_records::ORDINARY_RECORDS_BYTES + 1000];
+    for codec in &Compression::ALL[1..] {
+        let mut builder = BatchBuilder::new(0).compression(*codec);
+        builder.push(0, None, Some(&value));
+        let bytes = builder.build().unwrap();
+        let batch = Batch::parse(&bytes).unwrap();
+        let records = batch.records(value.len() + 100).unwrap();
+        assert!(records.iter().next().unwrap().unwrap().value == Some(&value[..]), "{codec}");
+        let max_bytes = value.len();
+        assert_eq!(batch.records(max_bytes).err(), Some(odraz_records::BatchError::TooLarge { max_bytes }));
+    }
+}

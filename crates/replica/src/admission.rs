@@ -66,6 +66,16 @@ pub fn check_framing(bytes: &[u8], version: i16) -> Result<(), ApiError> {
 
 /// Judges the first batch in `bytes`, which has passed [`check_framing`].
 pub fn admit(bytes: &[u8], topic: &TopicSettings, now_ms: i64) -> Result<Admitted, Refusal> {
+    admit_within(bytes, topic, now_ms, MAX_DECOMPRESSED_BYTES)
+}
+
+/// As [`admit`], with another limit on the decompressed records.
+pub fn admit_within(
+    bytes: &[u8],
+    topic: &TopicSettings,
+    now_ms: i64,
+    max_bytes: usize,
+) -> Result<Admitted, Refusal> {
     let mut batch = Batch::parse(bytes)?;
     check_header(&batch.header, topic)?;
     batch.check_crc()?;
@@ -73,7 +83,7 @@ pub fn admit(bytes: &[u8], topic: &TopicSettings, now_ms: i64) -> Result<Admitte
     if !topic.log_append_time {
         batch.header.attributes &= !LOG_APPEND_TIME_BIT;
     }
-    let records = batch.records(MAX_DECOMPRESSED_BYTES)?;
+    let records = batch.records(max_bytes)?;
     let summary = check_records(&batch.header, &records, topic, now_ms)?;
     let own_codec = batch.header.compression()?;
     let codec = stored_codec(topic, own_codec);

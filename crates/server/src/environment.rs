@@ -18,6 +18,8 @@ pub struct Environment {
     pub(crate) disk: Arc<dyn Disk>,
     pub(crate) network: Arc<dyn Network>,
     pub(crate) ports: Arc<dyn Ports>,
+    /// How many client connections leave descriptors for everything else.
+    pub(crate) max_connections: usize,
     started: Instant,
     /// The wall clock at `started`, if it is to follow tokio's clock.
     simulated_start_ms: Option<i64>,
@@ -28,10 +30,12 @@ impl Environment {
     pub fn real() -> Self {
         // Half of the descriptors are left for connections.
         let max_open_files = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX).min(1 << 20) / 2;
+        let own_connections = (max_open_files / 4).min(1024);
         Self {
             disk: Arc::new(OsDisk::new(max_open_files as usize)),
             network: Arc::new(TcpNetwork),
             ports: Arc::new(TcpPorts),
+            max_connections: (max_open_files - own_connections) as usize,
             started: Instant::now(),
             simulated_start_ms: None,
             rng: Mutex::new(StdRng::from_os_rng()),
@@ -47,7 +51,15 @@ impl Environment {
         seed: u64,
     ) -> Self {
         let rng = Mutex::new(StdRng::seed_from_u64(seed));
-        Self { disk, network, ports, started: Instant::now(), simulated_start_ms: Some(wall_ms), rng }
+        Self {
+            disk,
+            network,
+            ports,
+            max_connections: usize::MAX,
+            started: Instant::now(),
+            simulated_start_ms: Some(wall_ms),
+            rng,
+        }
     }
 
     pub(crate) fn has_threads(&self) -> bool {

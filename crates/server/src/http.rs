@@ -1,7 +1,9 @@
 //! The HTTP port. It only reads.
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
+use std::time::Duration;
 
 use axum::Router;
 use axum::extract::State;
@@ -9,12 +11,22 @@ use axum::http::header::{ACCEPT, CONTENT_TYPE, VARY};
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::IntoResponse;
 use axum::routing::get;
+use hyper::server::conn::http1;
+use hyper_util::rt::{TokioIo, TokioTimer};
+use hyper_util::service::TowerToHyperService;
 use odraz_metadata::BrokerState;
 use tokio::net::TcpListener;
+use tokio::task::{AbortHandle, JoinSet};
 
 use crate::cluster::membership::own_record;
 use crate::metrics::{self, Format};
 use crate::node::Node;
+
+const MAX_CONNECTIONS: usize = 100;
+const MAX_HEAD_BYTES: usize = 64 << 10;
+/// Longer than the usual pause between two scrapes.
+const MAX_IDLE: Duration = Duration::from_secs(90);
+const ACCEPT_RETRY_DELAY: Duration = Duration::from_millis(100);
 
 pub async fn serve(node: Arc<Node>, socket: TcpListener) {
     let routes = Router::new()
@@ -23,8 +35,22 @@ pub async fn serve(node: Arc<Node>, socket: TcpListener) {
         .route("/metrics", get(scrape))
         .merge(crate::page::routes())
         .with_state(node);
-    if let Err(error) = axum::serve(socket, routes).await {
-        tracing::error!("the HTTP port has stopped: {error}");
+    let (mut connections, mut by_age) = (JoinSet::new(), VecDeque::<AbortHandle>::new());
+    loop {
+        let Ok((stream, _)) = socket.accept().await else {
+            tokio::time::sleep(ACCEPT_RETRY_DELAY).await;
+            continue;
+        };
+        while connections.try_join_next().is_some() {}
+        by_age.retain(|connection| !connection.is_finished());
+        // The oldest makes way, so that stalled connections cannot shut a probe out.
+        if by_age.len() >= MAX_CONNECTIONS {
+            by_age.pop_front().inspect(AbortHandle::abort);
+        }
+        let mut http = http1::Builder::new();
+        http.timer(TokioTimer::new()).header_read_timeout(MAX_IDLE).max_buf_size(MAX_HEAD_BYTES);
+        let serving = http.serve_connection(TokioIo::new(stream), TowerToHyperService::new(routes.clone()));
+        by_age.push_back(connections.spawn(serving));
     }
 }
 

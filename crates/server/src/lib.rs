@@ -20,6 +20,7 @@ mod node;
 mod page;
 mod producer_ids;
 mod readiness;
+mod repair;
 mod replicas;
 mod replication;
 mod server;

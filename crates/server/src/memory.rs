@@ -2,9 +2,14 @@
 
 use std::sync::Arc;
 
+use odraz_records::ORDINARY_RECORDS_BYTES;
+use odraz_replica::admission::{Admitted, MAX_DECOMPRESSED_BYTES, Refusal, admit_within};
+use odraz_settings::TopicSettings;
+use odraz_wire::ErrorCode;
+use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
-const SMALLEST_STEP_BYTES: usize = 16 << 10;
+pub const SMALLEST_STEP_BYTES: usize = 16 << 10;
 const LARGEST_STEP_BYTES: usize = 2 << 20;
 
 /// Bytes that are handed out in the order of asking, and come back when their permit is dropped.
@@ -27,8 +32,19 @@ impl MemoryPool {
     }
 }
 
-/// For Produce requests, from their first byte until their reply.
+/// For requests that are too large to be read without asking.
 pub struct RequestMemory {
+    /// Held until the reply.
+    pub produce: Share,
+    /// For small Produce requests that have arrived whole. Clients that stall half way cannot hold it.
+    small_produce: MemoryPool,
+    /// Held only while a request is read. A producer's reply waits for followers, who must never wait for that.
+    pub other: Share,
+    /// As `other`, for the controller listeners, so that clients cannot hold up the quorum.
+    pub quorum: Share,
+}
+
+pub struct Share {
     pool: MemoryPool,
     /// Half-read requests could fill the pool and wait for each other. So one at a time goes on without it.
     bypass: MemoryPool,
@@ -49,7 +65,32 @@ impl Charge {
 
 impl RequestMemory {
     pub fn new(size_bytes: usize) -> Self {
+        Self {
+            produce: Share::new(size_bytes),
+            small_produce: MemoryPool::new(size_bytes / 8),
+            other: Share::new(size_bytes / 4),
+            quorum: Share::new(size_bytes / 4),
+        }
+    }
+
+    pub async fn charge_small_produce(&self, size_bytes: usize) -> Charge {
+        let paid = tokio::select! {
+            biased;
+            paid = self.small_produce.take(size_bytes) => paid,
+            paid = self.produce.pool.take(size_bytes) => paid,
+        };
+        Charge { paid: Some(paid), bypass: None }
+    }
+}
+
+impl Share {
+    fn new(size_bytes: usize) -> Self {
         Self { pool: MemoryPool::new(size_bytes), bypass: MemoryPool::new(1) }
+    }
+
+    /// Whoever waits for memory has been given all that was free.
+    pub fn is_exhausted(&self) -> bool {
+        self.pool.free.available_permits() == 0
     }
 
     /// How much more to read at once. When memory is short, a request gets only as much again as it has really sent.
@@ -73,6 +114,29 @@ impl RequestMemory {
     }
 }
 
+/// Lets one disk thread at a time decompress a batch of an extraordinary size.
+pub struct Decompression {
+    max_bytes: usize,
+    turn: Mutex<()>,
+}
+
+impl Decompression {
+    pub fn new(largest_item_bytes: usize) -> Self {
+        Self { max_bytes: largest_item_bytes.min(MAX_DECOMPRESSED_BYTES), turn: Mutex::default() }
+    }
+
+    /// Blocks.
+    pub fn admit(&self, bytes: &[u8], topic: &TopicSettings, now_ms: i64) -> Result<Admitted, Refusal> {
+        match admit_within(bytes, topic, now_ms, self.max_bytes.min(ORDINARY_RECORDS_BYTES)) {
+            Err(refusal) if refusal.error.code == ErrorCode::MESSAGE_TOO_LARGE => {
+                let _turn = self.turn.lock();
+                admit_within(bytes, topic, now_ms, self.max_bytes)
+            }
+            outcome => outcome,
+        }
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use futures_util::FutureExt;
@@ -81,7 +145,7 @@ mod tests {
 
     #[test]
     fn one_request_at_a_time_passes_a_full_pool() {
-        let memory = RequestMemory::new(100);
+        let memory = Share::new(100);
         let [mut first, mut second, mut third] = [(); 3].map(|()| Charge::default());
         let is_granted =
             |charge: &mut Charge, size_bytes| memory.charge(charge, size_bytes).now_or_never().is_some();

@@ -122,4 +122,8 @@ impl StateMachine for ImageMachine {
     fn restore(&self, version: u64, snapshot: &[u8]) -> Result<(), String> {
         self.publish(Image::default(), version, snapshot)
     }
+
+    fn check_stored(&self, bytes: &[u8]) -> Result<(), String> {
+        odraz_metadata::decode_command(bytes).map(drop).map_err(|error| error.to_string())
+    }
 }

@@ -19,7 +19,7 @@ use crate::cluster::controller::Liveness;
 use crate::data_dirs::DataDirs;
 use crate::environment::Environment;
 use crate::groups::Groups;
-use crate::memory::{MemoryPool, RequestMemory};
+use crate::memory::{Decompression, MemoryPool, RequestMemory};
 use crate::metadata_store::MetadataStore;
 use crate::mirror::Sources;
 use crate::net::Listener;
@@ -46,6 +46,9 @@ pub struct Node {
     pub workers: Workers,
     pub backlog_memory: MemoryPool,
     pub request_memory: RequestMemory,
+    pub decompression: Decompression,
+    pub crowding: crate::net::Crowding,
+    pub scrub: crate::repair::Totals,
     pub metadata: MetadataStore,
     pub views: watch::Sender<Arc<View>>,
     pub sources: Sources,
@@ -83,6 +86,9 @@ impl Node {
             workers: Workers::start(thread_count).map_err(StartError::Threads)?,
             backlog_memory: MemoryPool::new(settings.backlog_memory_bytes),
             request_memory: RequestMemory::new(settings.request_memory_bytes),
+            decompression: Decompression::new(settings.largest_item_bytes),
+            crowding: Default::default(),
+            scrub: Default::default(),
             incarnation: env.random_id(),
             liveness: Liveness::default(),
             denials: Denials::default(),

@@ -158,6 +158,7 @@ async fn open_for_clients(node: &Arc<Node>) {
         tasks.spawn_vital("replication", replication::follow_leaders(node.clone())).detach();
         tasks.spawn_vital("ISR", replication::report_standing(node.clone())).detach();
         crate::cleaner::start(node);
+        crate::repair::start(node);
         tasks.spawn_vital("group coordinator", crate::groups::run(node.clone())).detach();
         tasks.spawn_vital("transaction coordinator", crate::transactions::run(node.clone())).detach();
         tasks.spawn_vital("share upkeep", crate::share::run_upkeep(node.clone())).detach();

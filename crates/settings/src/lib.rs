@@ -36,13 +36,14 @@ pub use mirror::{MIRROR_KEYS, MirrorSettings, StartFrom, describe_mirror, is_sam
 pub use names::validate_name;
 pub use node::{
     AccessSettings, CleanerSettings, ClusterSettings, GroupSettings, KeyPlace, KeySource, Listener,
-    ListenerSasl, ListenerSecurity, ListenerTls, NODE_KEYS, NodeSecurity, NodeSettings, Offer,
+    ListenerSasl, ListenerSecurity, ListenerTls, MEMORY_LIMIT, NODE_KEYS, NodeSecurity, NodeSettings, Offer,
     PrincipalRules, ServeOverrides, ShareReset, ShareSettings, SingleReplicaSync, TokenRules,
     TransactionSettings, describe_node, parse_voter,
 };
 pub use patterns::{Patterns, split_list};
 pub use properties::{parse_assignment, read_properties};
 pub use reference::reference_tables;
+pub use spelling::counted;
 pub use spelling::suggest;
 pub use topic::{
     Compression, TOPIC_KEYS, TopicSettings, decides_which_data_lives, describe_topic,

@@ -23,6 +23,11 @@ pub(crate) fn normalised(key: &str) -> String {
     key.trim().to_ascii_lowercase().replace(['_', '-'], ".")
 }
 
+/// `1 topic`, `2 topics`.
+pub fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
 /// Of equally near candidates, the first wins.
 pub(crate) fn nearest(key: &str, candidates: impl Iterator<Item = &'static str>) -> Option<&'static str> {
     if key.len() > MAX_KEY_BYTES {

@@ -110,3 +110,18 @@ fn every_node_key_that_a_topic_inherits_is_defined_once() {
         assert_eq!(NODE_KEYS.iter().filter(|def| def.name == *name).count(), 1, "{name}");
     }
 }
+
+#[test]
+fn a_small_memory_limit_lowers_only_the_bounds_that_are_not_set() {
+    let parse = |pairs: &[(&str, &str)]| {
+        let pairs = pairs.iter().map(|(key, value)| (key.to_string(), value.to_string()));
+        odraz_settings::NodeSettings::parse(&pairs.collect()).unwrap()
+    };
+    let small = parse(&[("memory.limit.bytes", "536870912"), ("mirror.backlog.memory.bytes", "268435456")]);
+    assert_eq!((small.socket_request_max_bytes, small.largest_item_bytes), (64 << 20, 64 << 20));
+    assert_eq!((small.request_memory_bytes, small.backlog_memory_bytes), (32 << 20, 256 << 20));
+    assert_eq!(small.max_connections, 4096);
+    let large = parse(&[("memory.limit.bytes", "17179869184")]);
+    assert_eq!((large.socket_request_max_bytes, large.request_memory_bytes), (100 << 20, 256 << 20));
+    assert_eq!(parse(&[("memory.limit.bytes", "33554432")]).backlog_memory_bytes, 4 << 20);
+}

@@ -68,10 +68,19 @@ pub fn encode_response<R: Request>(response: &R::Response, version: i16, correla
 
 /// Returns the correlation ID and the body.
 pub fn decode_response<R: Request>(frame: Bytes, version: i16) -> Result<(i32, R::Response), DecodeError> {
+    decode_response_within::<R>(frame, version, usize::MAX)
+}
+
+/// As [`decode_response`], for a caller with less memory to spare.
+pub fn decode_response_within<R: Request>(
+    frame: Bytes,
+    version: i16,
+    budget_bytes: usize,
+) -> Result<(i32, R::Response), DecodeError> {
     // The metadata of a source with a million partitions must fit.
     const RESPONSE_BUDGET_BYTES: usize = 256 << 20;
-    let mut decoder =
-        Decoder::new(frame, version, R::API.is_flexible(version)).with_budget(RESPONSE_BUDGET_BYTES);
+    let mut decoder = Decoder::new(frame, version, R::API.is_flexible(version))
+        .with_budget(budget_bytes.min(RESPONSE_BUDGET_BYTES));
     let correlation_id = i32::decode(&mut decoder)?;
     if response_header_has_tags(&R::API) {
         decoder.tagged_fields(&mut |_, _| Ok(()))?;

@@ -9,7 +9,7 @@ use odraz_wire::{Request, frame};
 use tokio::io::{AsyncReadExt, AsyncWriteExt, ReadHalf, WriteHalf, split};
 use tokio::time::{Instant, timeout};
 
-use super::{Connection, MAX_REPLY_BYTES};
+use super::Connection;
 use crate::frames::FrameBuffers;
 use crate::{ClientError, Stream};
 
@@ -91,13 +91,11 @@ impl<R: Request> Replies<'_, R> {
         self.last_correlation_id = self.last_correlation_id.wrapping_add(1);
         let Self { stream, buffers, terms, .. } = self;
         let read = async {
-            match stream.read_u32().await? as usize {
-                size @ ..=MAX_REPLY_BYTES => buffers.read(stream, size).await,
-                _ => Err(io::Error::other("its reply is too large")),
-            }
+            let size = stream.read_u32().await?;
+            buffers.read(stream, size as usize).await
         };
         let (reply, address) = (terms.in_time(read).await?, terms.address);
-        match frame::decode_response::<R>(reply, terms.version) {
+        match frame::decode_response_within::<R>(reply, terms.version, buffers.room.size_bytes) {
             Ok((id, response)) if id == self.last_correlation_id => Ok(response),
             Ok(_) => Err(ClientError::Lost {
                 address: address.clone(),

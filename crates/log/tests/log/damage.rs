@@ -72,3 +72,41 @@ fn a_missing_segment_is_damage_and_a_short_last_one_is_cut() {
     log.append_copied(&data(98), 0).unwrap();
     assert_whole(&disk, &bytes, "repaired");
 }
+
+/// Returns how many bytes it read.
+fn scrub_whole(log: &Log) -> u64 {
+    let (mut offset, mut bytes) = (0, 0);
+    while let Some(step) = log.reader().scrub(offset, 500).unwrap() {
+        assert!(step.next_offset > offset);
+        (offset, bytes) = (step.next_offset, bytes + step.bytes);
+    }
+    bytes
+}
+
+#[test]
+fn a_scrub_finds_any_byte_that_changes_after_it_was_verified() {
+    let (disk, bytes) = stored();
+    let mut log = open(&disk);
+    assert_eq!((scrub_whole(&log), log.reader().damage()), (bytes.len() as u64, None));
+    for segment in log.reader().segments() {
+        let path = format!("{DIR}/{:020}.log", segment.base_offset);
+        for position in 0..segment.size_bytes {
+            disk.flip_byte(Path::new(&path), position).unwrap();
+            scrub_whole(&log);
+            let [damage] = &log.reader().all_damage()[..] else { panic!("byte {position} of {path}") };
+            assert!((damage.position..damage.position + damage.len).contains(&position), "{damage}");
+            log.repair(damage, &bytes).unwrap();
+            assert!(read_all(&log) == bytes, "byte {position} of {path}");
+        }
+    }
+}
+
+#[test]
+fn a_read_checks_again_what_was_verified_long_ago() {
+    let (disk, bytes) = stored();
+    let log = open(&disk);
+    assert!(read_all(&log) == bytes);
+    disk.flip_byte(Path::new(FIRST_SEGMENT), 65).unwrap();
+    log.reader().forget_checks();
+    assert!(matches!(read(&log, 0, 1, ReadLimit::End), Err(LogError::Damaged(_))));
+}

@@ -92,6 +92,12 @@ impl Peer {
         self.address.ip().to_canonical()
     }
 
+    /// What its requests other than Produce draw on.
+    pub fn read_memory(&self) -> &crate::memory::Share {
+        let memory = &self.node.request_memory;
+        if self.is_for_clients { &memory.other } else { &memory.quorum }
+    }
+
     /// The APIs of its listener.
     fn apis(&self) -> impl Iterator<Item = &'static Api> {
         SERVED.iter().filter(|api| match api.key {

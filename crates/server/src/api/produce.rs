@@ -10,7 +10,7 @@ use odraz_log::Log;
 use odraz_metadata::topics::is_internal;
 use odraz_metadata::{LocalEpoch, MirrorState};
 use odraz_records::BatchHeader;
-use odraz_replica::admission::{Admitted, Refusal, admit, check_framing};
+use odraz_replica::admission::{Admitted, Refusal, check_framing};
 use odraz_replica::check_sequence;
 use odraz_wire::acl::Operation;
 use odraz_wire::messages::produce::*;
@@ -96,8 +96,10 @@ pub async fn handle(call: &Call<'_>, request: ProduceRequest) -> Answer<ProduceR
         .iter()
         .map(|(_, (replica, _))| (replica.clone(), replica.role().partition.leader_epoch))
         .collect();
+    let there = node.clone();
     let writes = node.workers.each_in_order(jobs, move |(replica, bytes): (Arc<Replica>, Bytes)| {
-        write(replica, &bytes, version, now_ms)
+        let admitted = there.decompression.admit(&bytes, &replica.role().rules.settings, now_ms)?;
+        write(replica, admitted, version, now_ms)
     });
     Answer::Later(Box::pin(async move {
         let timeout = Duration::from_millis(timeout_ms.max(0) as u64);
@@ -262,8 +264,8 @@ fn refuse_read_only(call: &Call<'_>, replica: &Replica, role: &Role) -> ApiError
     ErrorCode::POLICY_VIOLATION.because(message)
 }
 
-fn write(replica: Arc<Replica>, bytes: &[u8], version: i16, now_ms: i64) -> Result<Written, Refusal> {
-    let Admitted { mut bytes, header } = admit(bytes, &replica.role().rules.settings, now_ms)?;
+fn write(replica: Arc<Replica>, admitted: Admitted, version: i16, now_ms: i64) -> Result<Written, Refusal> {
+    let Admitted { mut bytes, header } = admitted;
     let append = |log: &mut Log, role: &Role| {
         if !role.takes_writes() {
             return Err(WriteError::Fenced);

@@ -28,7 +28,8 @@ pub fn replay(shard: &mut impl Shard, reader: &LogReader, end_offset: i64) -> Re
         let fetched = reader.read(request)?;
         for batch in batches(&fetched.to_vec()?) {
             let batch = batch?;
-            batch.check_crc()?;
+            // Once the log knows of the damage, it is repaired.
+            batch.check_crc().inspect_err(|_| drop(reader.recheck(batch.header.base_offset)))?;
             if batch.header.is_control() {
                 continue;
             }

@@ -92,6 +92,10 @@ impl Write {
     }
 
     fn follow_start(&self, log: &mut Log, role: &Role, node: &Node) -> Result<(), LogError> {
+        // No log starts beyond its own end, and a reply that says so must not empty the copy.
+        if self.source_start > self.source_end {
+            return Ok(());
+        }
         let start = self.source_start.min(log.offsets().end);
         match role.rules.follow_start_delay_ms.filter(|_| start > log.offsets().start) {
             Some(0) => log.advance_start(start)?,

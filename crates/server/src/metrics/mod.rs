@@ -71,7 +71,7 @@ impl Collector for Scrape {
         let (encoder, node, view) = (&mut encoder, &self.node, &self.node.view());
         mirrors::encode(encoder, node, view, &self.verdicts)?;
         cluster::encode(encoder, node, view, &self.groups)?;
-        storage::encode(encoder, view, &self.space)?;
+        storage::encode(encoder, node, view, &self.space)?;
         traffic::encode(encoder, &node.traffic)?;
         process::encode(encoder)
     }

@@ -34,6 +34,7 @@ fn reference() -> String {
             &[rows(&traffic::APIS), rows(&traffic::ERRORS), rows(&traffic::LISTENERS)],
         ),
         section("Topics and disks", &[rows(&storage::TOPICS), rows(&storage::LOGS), rows(&storage::DISKS)]),
+        section("Damage", &[rows(&storage::DAMAGE), rows(&storage::SCRUB)]),
         section("Process", &[rows(&process::BUILD), rows(&process::PROCESS)]),
     ];
     sections.join("\n")

@@ -39,6 +39,7 @@ pub(super) struct GroupSync<const IS_SHARE: bool> {
     scope: (Vec<String>, String, String),
     /// The groups of the last round. The source hides a group from its list when it withdraws the right to it.
     known: BTreeSet<String>,
+    skipped_in_failure: Vec<SkippedItem>,
     continuity: Continuity,
 }
 
@@ -65,6 +66,10 @@ impl<const IS_SHARE: bool> SyncTask for GroupSync<IS_SHARE> {
 
     fn source_time(&self, _: Duration) -> Duration {
         self.source_time
+    }
+
+    fn take_skipped_in_failure(&mut self) -> Vec<SkippedItem> {
+        std::mem::take(&mut self.skipped_in_failure)
     }
 
     async fn round(&mut self, round: Round<'_>) -> Result<Vec<SkippedItem>, ApiError> {
@@ -125,8 +130,12 @@ impl<const IS_SHARE: bool> GroupSync<IS_SHARE> {
             };
             all.failure = all.failure.or(failure.map(explain));
         }
-        all.failure.map_or(Ok(()), Err)?;
         let listed: BTreeSet<String> = all.listed.into_iter().collect();
+        if let Some(failure) = all.failure {
+            all.skipped.extend(forbidden_among(round, self.known.difference(&listed)).await);
+            self.skipped_in_failure = all.skipped;
+            return Err(failure);
+        }
         let were_listed = self.known.clone();
         // A group that the settings name is asked after too, once for each change of them.
         if self.previous_round_wall_ms.is_none() && !IS_SHARE {
@@ -326,6 +335,18 @@ async fn explain_absence(round: &Round<'_>, group: &String, is_share: bool) -> R
         Some((_, Err(code))) if code.is_retriable() => Err(unavailable(code)),
         _ => Ok(Absence::Deleted),
     }
+}
+
+/// Asks no coordinator, as one of them has just failed. A source before 3.0 takes one group at a time, and is not asked.
+async fn forbidden_among(round: &Round<'_>, groups: impl Iterator<Item = &String>) -> Vec<SkippedItem> {
+    const MAX_ASKED: usize = 5000;
+    let selected = groups.filter(|group| is_selected(round.settings, group));
+    let coordinator_keys: Vec<String> = selected.take(MAX_ASKED).cloned().collect();
+    let Some(key) = coordinator_keys.first().cloned() else { return Vec::new() };
+    let request = FindCoordinatorRequest { key, coordinator_keys, ..Default::default() };
+    let answers = round.source.cluster.call_any(&request).await.unwrap_or_default().coordinators;
+    let forbidden = answers.iter().filter(|found| found.error_code == ErrorCode::GROUP_AUTHORIZATION_FAILED);
+    forbidden.map(|found| refused(&found.key, found.error_code)).collect()
 }
 
 fn refused(group: &str, code: ErrorCode) -> SkippedItem {

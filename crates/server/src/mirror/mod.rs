@@ -15,7 +15,6 @@ mod group_sync;
 mod leaders;
 mod lifecycle;
 mod permit;
-mod repair;
 mod restart;
 mod rights;
 mod second_opinion;

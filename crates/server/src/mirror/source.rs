@@ -44,7 +44,8 @@ impl Source {
         if settings.is_synchronous {
             client_id.push_str(SYNC_CLIENT_SUFFIX);
         }
-        let connector = Connector::new(node.env.network.clone(), client, &client_id);
+        let connector = Connector::new(node.env.network.clone(), client, &client_id)
+            .with_reply_limit(node.settings.largest_item_bytes);
         let (access, mirror, client) =
             (node.settings.access.clone(), name.to_owned(), settings.client.clone());
         let connector = connector.permitted_by(move || permit::check(&access, &mirror, &client));
@@ -81,6 +82,10 @@ impl Source {
 
     pub fn refresh_leaders(&self) {
         self.leaders_wanted.notify_one();
+    }
+
+    pub fn leader_of(&self, topic: &str, index: i32) -> Option<i32> {
+        Some(self.leaders.borrow().topics.get(topic)?.as_ref().ok()?.partitions.get(&index)?.0)
     }
 
     /// Logs a trouble with the whole source, unless it is one that goes on.

@@ -7,7 +7,7 @@ use super::acl_sync::AclSync;
 use super::config_sync::ConfigSync;
 use super::group_sync::{ConsumerGroupSync, ShareGroupSync};
 use super::topic_sync::TopicSync;
-use super::{Source, alignment, dispatch, leaders, repair, second_opinion, sync};
+use super::{Source, alignment, dispatch, leaders, second_opinion, sync};
 use crate::node::{Node, TaskGuard};
 
 pub async fn supervise(node: Arc<Node>) {
@@ -42,7 +42,6 @@ fn spawn_tasks(node: &Arc<Node>, source: &Arc<Source>) -> Vec<TaskGuard> {
         tasks.spawn_vital("second opinion", second_opinion::run(source.clone())),
         tasks.spawn_vital("fetch dispatch", dispatch::run(node.clone(), source.clone())),
         tasks.spawn_vital("alignment", alignment::run(node.clone(), source.clone())),
-        tasks.spawn_vital("repair", repair::run(node.clone(), source.clone())),
         tasks.spawn_vital("topic sync", sync::run(node.clone(), source.clone(), TopicSync)),
         tasks.spawn_vital("ACL sync", sync::run(node.clone(), source.clone(), AclSync)),
         tasks.spawn_vital("config sync", sync::run(node.clone(), source.clone(), ConfigSync::default())),

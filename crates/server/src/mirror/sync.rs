@@ -40,6 +40,11 @@ pub(super) trait SyncTask: Send {
         round_time
     }
 
+    /// What a round that failed had passed over by then. One fault must not hide another.
+    fn take_skipped_in_failure(&mut self) -> Vec<SkippedItem> {
+        Vec::new()
+    }
+
     /// Returns what it passed over. One such item never stops the others.
     fn round(&mut self, round: Round<'_>) -> impl Future<Output = Result<Vec<SkippedItem>, ApiError>> + Send;
 }
@@ -92,6 +97,7 @@ pub(super) async fn run<T: SyncTask>(node: Arc<Node>, source: Arc<Source>, mut t
             source.syncs.lock().remove(T::NAME);
             status = SyncStatus { begun: status.begun, ended: status.ended, ..Default::default() };
             let _ = views.wait_for(|view| runs_here(&view.image)).await;
+            pace = SyncPace::new(node.env.uptime_ms());
         }
         // In this order, whoever sees that the round has begun also gets another.
         wanted.mark_unchanged();
@@ -129,6 +135,10 @@ pub(super) async fn run<T: SyncTask>(node: Arc<Node>, source: Arc<Source>, mut t
                     source.note_trouble(&error.message);
                 }
                 status.error_code = error.code;
+                let mut more = task.take_skipped_in_failure();
+                more.retain(|item| !status.skipped.contains(item));
+                status.skipped.extend(more);
+                status.skipped.truncate(MAX_SKIPPED_ITEMS);
                 failures += 1;
                 Duration::from_millis(backoff_ms(
                     failures,

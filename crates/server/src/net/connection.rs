@@ -87,6 +87,15 @@ async fn in_time<T>(
     timeout_at(deadline, work).await.unwrap_or(Err(ReadError::Slow))
 }
 
+async fn idling(peer: &Peer, has_had_request: bool) -> ReadError {
+    let max_idle = peer.node.settings.connections_max_idle;
+    if peer.is_for_clients {
+        return peer.node.crowding.end_of_idling(has_had_request, max_idle).await;
+    }
+    tokio::time::sleep(max_idle).await;
+    io::Error::from(io::ErrorKind::TimedOut).into()
+}
+
 async fn read_requests(
     peer: &Arc<Peer>,
     gate: &Gate,
@@ -106,12 +115,14 @@ async fn read_requests(
         );
     }
     *seat = None;
+    let mut has_had_request = session.is_some();
     loop {
-        let frame = timeout(
-            settings.connections_max_idle,
-            read_request(&mut inlet, limit, &peer.node.request_memory),
-        );
-        let (frame, charge) = frame.await.map_err(io::Error::from)??;
+        let (frame, charge) = tokio::select! {
+            biased;
+            read = read_request(&mut inlet, limit, peer.read_memory(), &peer.node.request_memory) => read?,
+            error = idling(peer, has_had_request) => return Err(error),
+        };
+        has_had_request = true;
         if let (Some(sasl), Some(current)) = (&gate.sasl, &mut session) {
             if current.is_renewed_by(&frame) {
                 let renewal = Login::new(peer, sasl, &mut inlet, &queue).again(frame, current);

@@ -20,6 +20,9 @@ use crate::server::StartError;
 /// Accepting fails when descriptors run out, and would fail again at once.
 const ACCEPT_RETRY_DELAY: Duration = Duration::from_millis(100);
 
+/// A connection that makes way first sends the replies that it owes.
+const DISPLACEMENT_PATIENCE: Duration = Duration::from_millis(100);
+
 const STRANGERS_AT_CONTROLLER: usize = 256;
 
 pub struct Listener {
@@ -76,7 +79,7 @@ fn advertised(settings: &odraz_settings::Listener, bound: &Address) -> Endpoint 
 
 pub fn serve(node: &Arc<Node>, listeners: Vec<Listener>) {
     let seats = |count: usize| Arc::new(Semaphore::new(count.min(Semaphore::MAX_PERMITS)));
-    let client_seats = seats(node.settings.max_connections);
+    let client_seats = seats(node.settings.max_connections.min(node.env.max_connections));
     for listener in listeners {
         // Clients must not crowd the quorum out, so its listeners count apart, and only until a login.
         let seats =
@@ -98,12 +101,21 @@ async fn accept(node: Arc<Node>, mut listener: Listener, seats: Arc<Semaphore>) 
                 continue;
             }
         };
-        let Ok(seat) = seats.clone().try_acquire_owned() else {
+        let seat = match seats.clone().try_acquire_owned() {
+            Err(_) if listener.is_for_clients && node.crowding.displace_one() => {
+                tokio::time::timeout(DISPLACEMENT_PATIENCE, seats.clone().acquire_owned())
+                    .await
+                    .ok()
+                    .and_then(Result::ok)
+            }
+            seat => seat.ok(),
+        };
+        let Some(seat) = seat else {
             refused += 1;
             traffic.refused.fetch_add(1, Ordering::Relaxed);
             if refused < 100 || refused.is_power_of_two() {
                 let cause = match listener.is_for_clients {
-                    true => "the node has max.connections of them",
+                    true => "the node has as many as max.connections or its limit on open files allows",
                     false => "too many on the controller listener have not logged in",
                 };
                 warn!("refused a connection from {address}: {cause}");

@@ -63,7 +63,7 @@ impl<'a> Login<'a> {
 
     pub async fn first(self) -> Result<Session, ReadError> {
         loop {
-            let request = read_frame(self.inlet, self.sasl.frame_limit).await?;
+            let request = read_frame(self.inlet, self.sasl.frame_limit, self.peer.read_memory()).await?;
             if api_key(&request) != Some(ApiVersionsRequest::API.key) {
                 return self.run(request, None).await;
             }
@@ -162,7 +162,7 @@ impl<'a> Login<'a> {
     }
 
     async fn receive(&mut self) -> Result<Bytes, ReadError> {
-        let frame = read_frame(self.inlet, self.sasl.frame_limit).await?;
+        let frame = read_frame(self.inlet, self.sasl.frame_limit, self.peer.read_memory()).await?;
         if self.has_bare_tokens {
             return Ok(frame);
         }

@@ -2,6 +2,7 @@
 
 mod complaints;
 mod connection;
+mod crowding;
 mod frames;
 mod gate;
 mod listener;
@@ -11,6 +12,7 @@ mod outlet;
 mod ports;
 mod tls;
 
+pub use crowding::Crowding;
 pub use listener::{Listener, serve};
 pub use outlet::{Frame, Stored};
 pub use ports::{Port, Ports, Socket, TcpPorts};

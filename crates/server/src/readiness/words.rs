@@ -2,18 +2,13 @@
 
 use std::collections::BTreeSet;
 
-pub(super) use odraz_settings::span;
 use odraz_settings::validate_name;
+pub(super) use odraz_settings::{counted, span};
 
 pub(super) use crate::shell::quoted;
 
 /// More would make a command too long to read.
 const MAX_TOPICS_IN_COMMAND: usize = 5;
-
-/// `1 topic`, `2 topics`.
-pub(super) fn counted(count: usize, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
-}
 
 pub(super) fn size(bytes: i64) -> String {
     let units = [(40, "TiB"), (30, "GiB"), (20, "MiB"), (10, "KiB")];

@@ -6,6 +6,7 @@ mod cluster;
 mod groups;
 mod keys;
 mod listeners;
+mod memory;
 mod refusals;
 mod security;
 mod share;
@@ -21,6 +22,7 @@ pub use groups::GroupSettings;
 pub use keys::NODE_KEYS;
 pub(crate) use keys::kafka_broker_keys;
 pub use listeners::Listener;
+pub use memory::MEMORY_LIMIT;
 pub use security::{
     KeyPlace, KeySource, ListenerSasl, ListenerSecurity, ListenerTls, NodeSecurity, Offer, PrincipalRules,
     TokenRules,
@@ -64,6 +66,8 @@ pub struct NodeSettings {
     pub default_replication_factor: Option<i16>,
     pub socket_request_max_bytes: usize,
     pub request_memory_bytes: usize,
+    /// What the memory limit leaves for one reply of a source, or one decompressed batch.
+    pub largest_item_bytes: usize,
     pub connections_max_idle: Duration,
     pub max_connections: usize,
     pub fetch_max_bytes: i32,
@@ -98,6 +102,8 @@ impl NodeSettings {
         filled.retain(|key, value| {
             !value.trim().is_empty() || !(is_security_key(key) || key == "security.inter.broker.protocol")
         });
+        let memory_limit_bytes = Values::checked(&NODE_KEYS, &filled)?.optional(MEMORY_LIMIT)?;
+        memory_limit_bytes.inspect(|limit_bytes| memory::fit_defaults(&mut filled, *limit_bytes));
         let values = Values::checked(&NODE_KEYS, &filled)?;
         let kept = |def: &KeyDef, value| if def.sensitive { String::new() } else { def.respelled(value) };
         let raw: Properties = NODE_KEYS
@@ -135,6 +141,7 @@ impl NodeSettings {
                 size_bytes @ 1.. => size_bytes.try_into().unwrap_or(usize::MAX),
                 _ => usize::MAX,
             },
+            largest_item_bytes: memory::largest_item_bytes(memory_limit_bytes),
             socket_request_max_bytes: values.get("socket.request.max.bytes")?,
             connections_max_idle: idle_ms.map_or(A_CENTURY, Duration::from_millis).min(A_CENTURY),
             max_connections: values.get("max.connections")?,

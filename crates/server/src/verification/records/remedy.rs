@@ -53,7 +53,7 @@ pub fn remedy(
              and check that broker's disk"
                 .to_owned()
         }
-        _ if is_stopped => format!("the topic has been failed over, so nothing repairs it; {look}"),
+        _ if is_stopped => format!("the topic has been failed over, so the source no longer repairs it; {look}"),
         Kind::Damaged(Side::Copy) => {
             let resume = match state {
                 MirrorState::Pausing | MirrorState::Paused => format!(" after `odraz mirror resume {select}`"),
