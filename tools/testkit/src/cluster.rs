@@ -1,6 +1,7 @@
 //! Several `odraz serve` processes that form one cluster, and the faults that befall them.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::OsString;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus};
@@ -19,6 +20,7 @@ pub struct OdrazClusterBuilder {
     size: i32,
     settings: Vec<String>,
     node_settings: Vec<(i32, String)>,
+    environments: Vec<(i32, String, OsString)>,
     listeners: Vec<String>,
     log_dir_count: usize,
     is_proxied: bool,
@@ -34,6 +36,12 @@ impl OdrazClusterBuilder {
     /// `KEY=VALUE` settings of one node, such as `broker.rack` or `process.roles`.
     pub fn node_settings(mut self, id: i32, settings: &[&str]) -> Self {
         self.node_settings.extend(settings.iter().map(|&setting| (id, setting.to_owned())));
+        self
+    }
+
+    /// Sets a variable in the environment of one node.
+    pub fn environment(mut self, id: i32, name: &str, value: impl Into<OsString>) -> Self {
+        self.environments.push((id, name.to_owned(), value.into()));
         self
     }
 
@@ -149,6 +157,7 @@ impl OdrazCluster {
             size,
             settings: Vec::new(),
             node_settings: Vec::new(),
+            environments: Vec::new(),
             listeners: Vec::new(),
             log_dir_count: 1,
             is_proxied: false,
@@ -219,6 +228,8 @@ impl OdrazCluster {
         ];
         let mut command = Command::new(&self.plan.binary);
         command.args(["serve", "--http", &member.node.http_address()]);
+        let variables = self.plan.environments.iter().filter(|(owner, ..)| *owner == id);
+        command.envs(variables.map(|(_, name, value)| (name, value)));
         for setting in own.iter().chain(&member.listener_settings()).chain(&member.settings) {
             command.args(["--set", setting]);
         }
@@ -267,6 +278,11 @@ impl OdrazCluster {
         let status = self.member(id).node.terminate();
         self.member(id).go_down();
         status
+    }
+
+    /// Whether its process is there, paused or not.
+    pub fn is_running(&mut self, id: i32) -> bool {
+        self.member(id).node.is_running()
     }
 
     /// Sends SIGSTOP.

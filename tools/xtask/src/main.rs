@@ -1,6 +1,7 @@
 //! The project's chores, run as `cargo xtask`.
 
 mod bench;
+mod chaos;
 mod checks;
 mod planted;
 mod sim;
@@ -10,6 +11,8 @@ use std::process::{Child, Command, ExitCode};
 
 const USAGE: &str = "Usage:
   cargo xtask test [--full]     Run every check and test; --full adds the long matrices, installs and Kerberos
+  cargo xtask chaos ...         Run real Kafka, two clusters and real clients under faults; --help lists the options
+  cargo xtask chaos --planted   Check that it finds bugs that are planted for it
   cargo xtask sim ...           Simulate two clusters under faults; --help lists the options
   cargo xtask sim --check       Run the simulation's part of the tests
   cargo xtask sim --planted     Check that the simulation finds bugs that are planted for it
@@ -25,7 +28,9 @@ fn main() -> ExitCode {
         ["test", "--full"] => checks::run_all(&["--include-ignored", "--skip", checks::INSTALL_BUILDS])
             .and_then(|()| checks::check_installs())
             .and_then(|()| checks::check_kerberos())
-            .and_then(|()| planted::check_all()),
+            .and_then(|()| planted::check_all())
+            .and_then(|()| chaos::check_planted()),
+        ["chaos", ref rest @ ..] => chaos::run(rest),
         ["sim", ref rest @ ..] => sim::run(rest),
         ["bench", ref rest @ ..] => bench::build_and_run(rest),
         [] | ["-h" | "--help"] | ["test", "-h" | "--help"] => {

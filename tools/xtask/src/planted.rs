@@ -63,29 +63,39 @@ const BUGS: [Bug; 6] = [
 
 impl Bug {
     fn planted_source(&self) -> Outcome<String> {
-        let source = fs::read_to_string(workspace_root().join(self.file))?;
-        match source.matches(self.right).count() {
-            1 => Ok(source.replace(self.right, self.wrong)),
-            count => {
-                Err(format!("{} has `{}` {count} times; update BUGS in {}", self.file, self.right, file!())
-                    .into())
-            }
-        }
+        replace_once(
+            &fs::read_to_string(workspace_root().join(self.file))?,
+            self.file,
+            self.right,
+            self.wrong,
+        )
     }
+}
+
+pub fn replace_once(source: &str, file: &str, right: &str, wrong: &str) -> Outcome<String> {
+    match source.matches(right).count() {
+        1 => Ok(source.replace(right, wrong)),
+        count => Err(format!("{file} has `{right}` {count} times; update the BUGS in tools/xtask").into()),
+    }
+}
+
+pub fn copy_sources(tree: &Path) -> Outcome {
+    if tree.exists() {
+        fs::remove_dir_all(tree)?;
+    }
+    for file in source_files(workspace_root())? {
+        let copy = tree.join(file.strip_prefix(workspace_root())?);
+        fs::create_dir_all(copy.parent().unwrap_or(tree))?;
+        // Not `fs::copy`, which may keep the file's time, and so a build with the last bug still in it.
+        fs::write(copy, fs::read(file)?)?;
+    }
+    Ok(())
 }
 
 pub fn check_all() -> Outcome {
     let work = workspace_root().join("target/planted");
     let tree = work.join("tree");
-    if tree.exists() {
-        fs::remove_dir_all(&tree)?;
-    }
-    for file in source_files(workspace_root())? {
-        let copy = tree.join(file.strip_prefix(workspace_root())?);
-        fs::create_dir_all(copy.parent().unwrap_or(&tree))?;
-        // Not `fs::copy`, which may keep the file's time, and so a build with the last bug still in it.
-        fs::write(copy, fs::read(file)?)?;
-    }
+    copy_sources(&tree)?;
     // Otherwise a bug would count as found by a seed that fails anyway.
     if let Some(failure) = first_failure("no bug", &[], &work)? {
         return Err(format!("the simulation fails with no bug planted:\n{failure}").into());

@@ -157,9 +157,7 @@ pub struct Reading {
 impl Reader {
     pub(super) fn start(mut consumer: Consumer) -> Reader {
         Reader(Worker::start(move |reading: &Mutex<Reading>| {
-            let polled = consumer.poll_with_errors();
-            let (records, errors) =
-                polled.map_or_else(|error| (vec![], vec![error]), |ok| (ok.records, ok.errors));
+            let (records, errors) = consumer.poll_through_errors();
             let mut reading = reading.lock();
             reading.records.extend(records);
             reading.errors.extend(errors);

@@ -31,9 +31,9 @@ pub struct Consumer {
 }
 
 #[derive(Deserialize)]
-pub(super) struct Polled {
-    pub records: Vec<ConsumedRecord>,
-    pub errors: Vec<ClientError>,
+struct Polled {
+    records: Vec<ConsumedRecord>,
+    errors: Vec<ClientError>,
     positions: Vec<PartitionOffset>,
 }
 
@@ -93,7 +93,12 @@ impl Consumer {
         polled.errors.into_iter().next().map_or(Ok(polled.records), Err)
     }
 
-    pub(super) fn poll_with_errors(&mut self) -> ClientResult<Polled> {
+    /// Like [`Consumer::poll`], but errors hide no records that came with them.
+    pub fn poll_through_errors(&mut self) -> (Vec<ConsumedRecord>, Vec<ClientError>) {
+        self.poll_with_errors().map_or_else(|error| (vec![], vec![error]), |ok| (ok.records, ok.errors))
+    }
+
+    fn poll_with_errors(&mut self) -> ClientResult<Polled> {
         let mut polled: Polled = self.handle.call("poll", ())?;
         self.assignment = polled.positions.iter().map(|item| (item.topic.clone(), item.partition)).collect();
         self.assignment.sort();
