@@ -188,7 +188,7 @@ fn clients_lose_nothing_and_recover_when_each_node_freezes() -> Outcome {
     Ok(())
 }
 
-const COMPACT_AT_ONCE: [(&str, &str); 4] = [
+pub const COMPACT_AT_ONCE: [(&str, &str); 4] = [
     ("cleanup.policy", "compact"),
     ("min.cleanable.dirty.ratio", "0"),
     ("max.compaction.lag.ms", "100"),
@@ -196,7 +196,7 @@ const COMPACT_AT_ONCE: [(&str, &str); 4] = [
 ];
 
 /// Leaves the key `doomed` at offset 0, and an open transaction at 1.
-fn write_before_absence(bootstrap: &str) -> Outcome<Producer> {
+pub fn write_before_absence(bootstrap: &str) -> Outcome<Producer> {
     java().producer(bootstrap, &[]).send("table", &[Record::new("doomed").key("doomed")])?;
     let producer = transactional(ClientKind::Java, bootstrap, "writer");
     begin_with(&producer, "table", 1, "aborted")?;
@@ -204,7 +204,7 @@ fn write_before_absence(bootstrap: &str) -> Outcome<Producer> {
 }
 
 /// Adds the tombstone at 2, the abort marker at 3, and a committed record at 4.
-fn write_during_absence(bootstrap: &str, producer: &Producer) -> Outcome {
+pub fn write_during_absence(bootstrap: &str, producer: &Producer) -> Outcome {
     java().producer(bootstrap, &[]).send("table", &[Record::tombstone("doomed")])?;
     producer.abort()?;
     begin_with(producer, "table", 1, "committed")?;
@@ -212,7 +212,7 @@ fn write_during_absence(bootstrap: &str, producer: &Producer) -> Outcome {
 }
 
 /// Makes the leader clean four times, one more than a marker needs to go. Gives the offsets below 5 that hold a record.
-fn clean(bootstrap: &str) -> Vec<i64> {
+pub fn clean(bootstrap: &str) -> Vec<i64> {
     let filler = java().producer(bootstrap, &[]);
     let stored = || {
         let headers = fetch_all_batches(bootstrap, "table", 0).into_iter().map(|batch| batch.header);

@@ -1,7 +1,7 @@
 // Uses sarama with its defaults.
 //
 // With BOOTSTRAP TOPIC ISOLATION_LEVEL LAST_OFFSET, it reads partition 0 and prints each record's offset and value.
-// With BOOTSTRAP TOPIC CODEC, it writes one record.
+// With BOOTSTRAP TOPIC CODEC, it writes one record, as to the Kafka release in $SARAMA_KAFKA_VERSION if that is set.
 package main
 
 import (
@@ -22,6 +22,9 @@ func must[T any](value T, err error) T {
 
 func write(bootstrap, topic, codec string) {
 	config := sarama.NewConfig()
+	if release := os.Getenv("SARAMA_KAFKA_VERSION"); release != "" {
+		config.Version = must(sarama.ParseKafkaVersion(release))
+	}
 	config.Producer.Return.Successes = true
 	must(0, config.Producer.Compression.UnmarshalText([]byte(codec)))
 	producer := must(sarama.NewSyncProducer([]string{bootstrap}, config))

@@ -37,7 +37,7 @@ impl OneShotReader {
             .collect()
     }
 
-    fn command(self) -> Command {
+    pub fn command(self) -> Command {
         match self {
             OneShotReader::Sarama => go_program("sarama-client", SARAMA),
             OneShotReader::KafkaJs => {

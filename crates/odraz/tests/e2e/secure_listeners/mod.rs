@@ -6,7 +6,7 @@ mod cluster;
 mod example;
 mod limits;
 mod logins;
-mod talk;
+pub mod talk;
 mod tokens;
 mod users;
 

@@ -3,6 +3,6 @@
 mod cluster;
 mod records;
 mod states;
-mod support;
+pub mod support;
 mod synced;
 mod under_load;
