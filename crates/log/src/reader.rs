@@ -115,6 +115,11 @@ impl LogReader {
         found.filter(|damage| damage.next_good_offset > state.offsets.start).cloned().collect()
     }
 
+    /// False if its epochs had to be read from damaged segments. A repair then cannot check them.
+    pub fn knows_its_epochs(&self) -> bool {
+        !self.shared.state.lock().history_has_holes
+    }
+
     /// Repeats `attempt` until no segment was cut, repaired or dropped while it ran.
     pub(crate) fn consistently<T>(&self, attempt: impl Fn() -> Result<T>) -> Result<T> {
         loop {

@@ -4,7 +4,8 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use odraz_records::{BatchHeader, batches};
+use odraz_disk::File;
+use odraz_records::{BatchHeader, CRC_START, batches};
 
 use crate::append::check_batches;
 use crate::cursor::Cursor;
@@ -202,7 +203,11 @@ impl Log {
             |header: &BatchHeader| state.stamps.at(header.base_offset) == Some(header.partition_leader_epoch);
         let epochs_match = has_holes || checked.iter().all(|(header, _)| has_its_epoch(header));
         drop(state);
-        if replacement.len() as u64 != damage.len || !epochs_match {
+        let headers = checked.iter().map(|(header, _)| header);
+        if replacement.len() as u64 != damage.len
+            || !epochs_match
+            || !are_the_lost_ones(headers, damage, &*file)
+        {
             return Err(mismatch());
         }
 
@@ -317,6 +322,28 @@ impl Log {
         }
         Ok(replayed)
     }
+}
+
+/// Batches that fill the damage's bytes and all its offsets are the ones that were there. Where there are gaps, a log
+/// that was compacted otherwise may have others of the same size, so the remains of each header must agree.
+fn are_the_lost_ones<'a>(
+    headers: impl Iterator<Item = &'a BatchHeader>,
+    damage: &Damage,
+    file: &dyn File,
+) -> bool {
+    let (mut at, mut has_gaps, mut do_remains_agree) =
+        (Mark::at(damage.position, damage.first_offset), false, true);
+    for header in headers {
+        let (new, mut old) = (header.to_bytes(), [0; CRC_START]);
+        let agrees = |old: &[u8]| {
+            [0..8, CRC_START - 4..CRC_START].into_iter().any(|field| old[field.clone()] == new[field])
+        };
+        do_remains_agree &=
+            file.read_exact_at(&mut old, at.position).is_ok() && old != [0; CRC_START] && agrees(&old);
+        has_gaps |= header.base_offset != at.offset;
+        at = Mark::after_batch(at.position, header);
+    }
+    do_remains_agree || !(has_gaps || at.offset != damage.next_good_offset)
 }
 
 impl Replayed {

@@ -3,7 +3,7 @@
 //! histories follow Kafka's entries, where Kafka's tools do not look.
 
 use crate::codec::{Stored, stored_fields};
-use crate::error::{LogError, Result};
+use crate::error::Result;
 use crate::folder::{Folder, SNAPSHOT};
 use crate::producers::{ProducerBatch, ProducerState, Producers, TransactionHistory};
 
@@ -65,21 +65,11 @@ pub(crate) fn encode(producers: &Producers) -> Vec<u8> {
 
 /// `None` if the snapshot is missing or damaged.
 pub(crate) fn load(folder: &Folder, base: i64) -> Result<Option<Producers>> {
-    let path = folder.path(base, SNAPSHOT);
-    let bytes = folder.read(&path)?.unwrap_or_default();
-    match intact_version(&mut &bytes[..]) {
-        Some(version) if version > VERSION => Err(LogError::NewerFormat { path, version: version.into() }),
-        _ => Ok(decode(&bytes, base)),
-    }
-}
-
-fn intact_version(bytes: &mut &[u8]) -> Option<i16> {
-    let version = i16::take(bytes)?;
-    (u32::take(bytes)? == crc32c::crc32c(bytes)).then_some(version)
+    Ok(folder.read(&folder.path(base, SNAPSHOT))?.and_then(|bytes| decode(&bytes, base)))
 }
 
 pub(crate) fn decode(mut bytes: &[u8], base: i64) -> Option<Producers> {
-    if intact_version(&mut bytes)? != VERSION {
+    if i16::take(&mut bytes)? != VERSION || u32::take(&mut bytes)? != crc32c::crc32c(bytes) {
         return None;
     }
     let entries = Vec::<Entry>::take(&mut bytes)?;

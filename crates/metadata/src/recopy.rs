@@ -3,7 +3,7 @@
 use odraz_wire::ApiError;
 
 use crate::cluster::require_failback_level;
-use crate::{Draft, NO_LEADER, OwedCut, PartitionId, elections};
+use crate::{Draft, OwedCut, PartitionId, elections};
 
 /// `whole` is a replica that has been read from end to end. Says whether the partition can spare `broker` now.
 pub fn begin(draft: &mut Draft, id: PartitionId, broker: i32, whole: i32) -> Result<bool, ApiError> {
@@ -12,14 +12,14 @@ pub fn begin(draft: &mut Draft, id: PartitionId, broker: i32, whole: i32) -> Res
         let others = partition.isr.iter().filter(|other| **other != broker);
         let is_spare = others.clone().count() >= rules.min_isr(partition)
             && others.into_iter().any(|other| *other == whole)
-            && partition.leader != NO_LEADER
+            && rules.is_available(partition, whole)
             && partition.replicas.contains(&broker)
             && partition.owed_cuts.is_empty()
             && partition.alignment().is_none();
         if is_spare {
             elections::lose(partition, broker, rules);
-            // In a new epoch, the leader forgets how far this replica had come.
-            elections::lead(partition, partition.leader);
+            // Only that one is known to have all to copy. In a new epoch, it forgets how far this replica had come.
+            elections::lead(partition, whole);
             let epoch = partition.leader_epoch;
             partition.owed_cuts.push(OwedCut { broker, epoch, offset: 0, has_fresh_copy: false });
         }

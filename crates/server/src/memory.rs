@@ -40,8 +40,8 @@ pub struct RequestMemory {
     small_produce: MemoryPool,
     /// Held only while a request is read. A producer's reply waits for followers, who must never wait for that.
     pub other: Share,
-    /// As `other`, for the controller listeners, so that clients cannot hold up the quorum.
-    pub quorum: Share,
+    /// As `other`, for other nodes, so that clients cannot hold up the quorum or a follower.
+    pub of_nodes: Share,
 }
 
 pub struct Share {
@@ -69,7 +69,7 @@ impl RequestMemory {
             produce: Share::new(size_bytes),
             small_produce: MemoryPool::new(size_bytes / 8),
             other: Share::new(size_bytes / 4),
-            quorum: Share::new(size_bytes / 4),
+            of_nodes: Share::new(size_bytes / 4),
         }
     }
 

@@ -13,7 +13,7 @@ use rand::seq::{IndexedRandom, SliceRandom};
 
 use crate::clients::{Clients, Setting};
 use crate::faults::Nemesis;
-use crate::history::{Era, Failover, History, PARTITIONS, Reader, Site};
+use crate::history::{Bookmark, Era, Failover, History, PARTITIONS, Reader, Site};
 use crate::operator::{Console, Standby};
 use crate::stage::Stage;
 use crate::{evidence, persist, tell};
@@ -34,6 +34,7 @@ struct Act {
     topic: String,
     console: Console,
     history: Arc<Mutex<History>>,
+    is_synchronous: bool,
     home: Site,
     clients: Clients,
     dice: StdRng,
@@ -47,7 +48,8 @@ pub fn play(
     mut dice: StdRng,
 ) -> History {
     let (topic, start) = (format!("act-{number}"), Instant::now());
-    let mode = if dice.random_bool(0.3) { "sync" } else { "async" };
+    let is_synchronous = dice.random_bool(0.35);
+    let mode = if is_synchronous { "sync" } else { "async" };
     tell(format_args!("{topic} begins, with mode={mode} between the Odraz clusters"));
     if let Err(error) = (0..2)
         .try_for_each(|side| stage.console.set_mode(side, mode))
@@ -57,7 +59,7 @@ pub fn play(
     }
     let (console, history) = (stage.console.clone(), Arc::new(Mutex::new(History::default())));
     let clients = begin_era(&topic, Site::Kafka, &console, &history, &mut dice);
-    let mut act = Act { topic, console, history, home: Site::Kafka, clients, dice };
+    let mut act = Act { topic, console, history, is_synchronous, home: Site::Kafka, clients, dice };
 
     let mut moves = vec![Move::Stay; usize::from(time_left > ACT_TIME / 2) * 2];
     moves.extend([Move::Pause, if act.dice.random_bool(0.75) { Move::Failover } else { Move::Switchover }]);
@@ -91,7 +93,16 @@ fn begin_era(
     let era = history.lock().eras.len() - 1;
     tell(format_args!("era {era} of {topic} begins on {home:?}"));
     let bootstrap = console.bootstrap(home).to_owned();
-    Clients::start(&Setting { topic: topic.to_owned(), era, bootstrap, history: history.clone() }, dice)
+    Clients::start(
+        &Setting {
+            topic: topic.to_owned(),
+            era,
+            bootstrap,
+            history: history.clone(),
+            is_guarded: Arc::default(),
+        },
+        dice,
+    )
 }
 
 impl Act {
@@ -101,6 +112,15 @@ impl Act {
         let standby = Standby::of(home, &topic);
         self.console.wait_until_mirroring(standby)?;
         let shown_ends = evidence::shown_ends(stage, standby);
+        self.console.commit_bookmark(home, &topic, shown_ends)?;
+        if next == Move::Failover {
+            self.console.steer(standby, "wait --timeout 30s")?;
+            if self.is_synchronous && home != Site::Kafka {
+                self.console.set_min_mirrors(home, &topic, "1")?;
+                self.clients.is_guarded.store(true, Ordering::SeqCst);
+                self.wait_for_writes()?;
+            }
+        }
         thread::scope(|scope| {
             let operator = scope.spawn(|| self.make_move(next, standby, shown_ends));
             let strikes = if next == Move::Failover && home != Site::Kafka { 2 } else { 1 };
@@ -110,6 +130,12 @@ impl Act {
             }
             operator.join().expect("the operator has panicked").with_context(|| format!("{next:?}"))
         })?;
+        let found = self.console.read_bookmark(self.home, &topic)?;
+        history.lock().bookmarks.push(Bookmark {
+            scene: format!("{next:?} from {home:?}"),
+            committed: shown_ends,
+            found,
+        });
         // Otherwise a cluster that is never well again would show only as a history with little in it.
         if next == Move::Stay { Ok(()) } else { self.wait_for_writes() }
     }
@@ -130,7 +156,7 @@ impl Act {
             }
             Move::Failover => {
                 let failover = self.console.fail_over(standby, shown_ends)?;
-                self.move_clients(standby.side, Some(failover));
+                self.move_clients(standby.side, Some(failover))?;
                 if old_home != Site::Kafka {
                     tell("failback");
                     self.console.steer(Standby::of(self.home, standby.topic), "start --yes")?;
@@ -143,20 +169,27 @@ impl Act {
                 }
                 let flag = if old_home == Site::Kafka { " --producers-stopped" } else { "" };
                 self.console.steer(standby, &format!("switchover --timeout 25s{flag}"))?;
-                self.move_clients(standby.side, None);
+                self.move_clients(standby.side, None)?;
             }
         }
         Ok(())
     }
 
     /// For a while, the old applications go on where they were.
-    fn move_clients(&mut self, side: usize, failover: Option<Failover>) {
+    fn move_clients(&mut self, side: usize, failover: Option<Failover>) -> Result<()> {
         failover.iter().for_each(|failover| tell(format_args!("the copy ended at {:?}", failover.copy_ends)));
         self.history.lock().eras.last_mut().expect("an act begins with an era").failover = failover;
-        self.home = Site::Odraz(side);
+        let old_home = std::mem::replace(&mut self.home, Site::Odraz(side));
         let new = begin_era(&self.topic, self.home, &self.console, &self.history, &mut self.dice);
         thread::sleep(Duration::from_millis(self.dice.random_range(0..2000)));
-        std::mem::replace(&mut self.clients, new).stop();
+        let mut old = std::mem::replace(&mut self.clients, new);
+        // Its producers wait for a mirror that will not come back.
+        let released = match old.is_guarded.swap(false, Ordering::SeqCst) {
+            true => self.console.set_min_mirrors(old_home, &self.topic, "0"),
+            false => Ok(()),
+        };
+        old.stop();
+        released
     }
 
     /// Each producer gets one more round through.
@@ -187,7 +220,13 @@ impl Act {
             (history.logs, history.rescued) = (Some(logs), rescued);
             std::array::from_fn(|partition| history.cuts(0, partition).map(|(_, end)| end).min())
         };
-        let copies = evidence::copies(stage, self.home, &self.topic, kafka_shares)?;
+        let copies = evidence::copies(
+            stage,
+            self.home,
+            &self.topic,
+            kafka_shares,
+            &std::mem::take(&mut nemesis.flipped_logs),
+        )?;
         self.history.lock().copies = copies;
         recovered.and(copied).and(persist(patience, || self.check_readers_are_through()))
     }

@@ -77,13 +77,14 @@ pub fn rescued_values(stage: &Stage, topic: &str) -> Result<BTreeSet<String>> {
     Ok(values)
 }
 
-/// Every copy of the topic and of the archive, once they agree or patience has run out. Kafka shares the topic up to
-/// the first failover's end, or else all that it has.
+/// Every copy of the topic and of the archive, and the replicas of each log in which a bit was flipped, once they agree
+/// or patience has run out. Kafka shares the topic up to the first failover's end, or else all that it has.
 pub fn copies(
     stage: &Stage,
     home: Site,
     topic: &str,
     kafka_shares: [Option<i64>; PARTITIONS],
+    flipped_logs: &BTreeSet<(usize, String, usize)>,
 ) -> Result<Vec<Copy>> {
     let mut last = None;
     let agreed = persist(stage.console.patience, || {
@@ -95,6 +96,12 @@ pub fn copies(
             copies.extend(copies_of(stage, home, topic, partition)?);
             copies.push(Copy { shared_below, ..digest("Kafka".to_owned(), topic, partition, &on_kafka) });
             copies.extend(copies_of(stage, Site::Kafka, ARCHIVE, partition)?);
+        }
+        for (side, topic, partition) in flipped_logs {
+            let name = format!("{topic} of cluster {side}");
+            copies.extend(
+                on_disks(stage, *side, topic, *partition).map(|copy| Copy { topic: name.clone(), ..copy }),
+            );
         }
         let history = last.insert(History { copies, ..History::default() });
         ensure!(crate::check::check(history).is_empty(), "the copies differ");
@@ -113,21 +120,21 @@ fn copies_of(stage: &Stage, original: Site, topic: &str, partition: usize) -> Re
         ))
     };
     let mut copies = vec![served(original)?];
-    for (number, side) in stage.sides.iter().enumerate() {
-        if original != Site::Odraz(number) {
-            copies.push(served(Site::Odraz(number))?);
+    for side in 0..stage.sides.len() {
+        if original != Site::Odraz(side) {
+            copies.push(served(Site::Odraz(side))?);
         }
-        for id in NODES {
-            let stored = side.cluster.stored_batches(id, topic, partition as i32).unwrap_or_default();
-            copies.push(digest(
-                format!("the disk of node {id} of cluster {number}"),
-                topic,
-                partition,
-                &stored,
-            ));
-        }
+        copies.extend(on_disks(stage, side, topic, partition));
     }
     Ok(copies)
+}
+
+fn on_disks(stage: &Stage, side: usize, topic: &str, partition: usize) -> impl Iterator<Item = Copy> {
+    NODES.into_iter().map(move |id| {
+        let stored =
+            stage.sides[side].cluster.stored_batches(id, topic, partition as i32).unwrap_or_default();
+        digest(format!("the disk of node {id} of cluster {side}"), topic, partition, &stored)
+    })
 }
 
 fn digest(holder: String, topic: &str, partition: usize, batches: &[StoredBatch]) -> Copy {

@@ -56,6 +56,16 @@ pub struct Round {
     pub writes: Vec<Write>,
     /// `None` outside a transaction.
     pub ending: Option<Ending>,
+    /// All through it, the topic had `min.insync.mirrors=1`. No failover may then cost what was acknowledged.
+    pub is_guarded: bool,
+}
+
+/// The offsets of a group without members, which were committed and synced before a scene, and looked up after it.
+#[derive(Debug, Clone, Serialize)]
+pub struct Bookmark {
+    pub scene: String,
+    pub committed: [i64; PARTITIONS],
+    pub found: [Option<i64>; PARTITIONS],
 }
 
 #[derive(Debug, Clone, Serialize)]
@@ -107,6 +117,7 @@ pub struct History {
     pub eras: Vec<Era>,
     pub rounds: Vec<Round>,
     pub readers: Vec<Reader>,
+    pub bookmarks: Vec<Bookmark>,
     /// The records of the last home in the end. `None` if the act did not get that far.
     pub logs: Option<[Vec<Stored>; PARTITIONS]>,
     /// The values in the rescue topics.

@@ -3,6 +3,7 @@
 //! A run is a row of acts. Each follows one topic from Kafka to the first cluster, and then to and fro between the two.
 
 mod act;
+mod admin;
 pub mod check;
 mod clients;
 mod evidence;
@@ -62,6 +63,7 @@ pub fn run(options: &Options) -> Report {
             report.keep_evidence(&options.keep, &history, &stage);
         }
     }
+    report.totals.push(("unsynced bytes lost", nemesis.lost_bytes as usize));
     (report.faults, report.elapsed) = (nemesis.counts, start.elapsed());
     report
 }

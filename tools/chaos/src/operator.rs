@@ -63,7 +63,7 @@ impl Console {
         Ok(output.stdout)
     }
 
-    fn persist<T>(&self, attempt: impl FnMut() -> Result<T>) -> Result<T> {
+    pub fn persist<T>(&self, attempt: impl FnMut() -> Result<T>) -> Result<T> {
         persist(self.patience + FAULTY_TIME, attempt)
     }
 

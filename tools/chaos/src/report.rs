@@ -50,6 +50,7 @@ impl Report {
                 "committed transactions",
                 history.rounds.iter().filter(|it| it.ending == Some(Ending::Committed)).count(),
             ),
+            ("rounds under min.insync.mirrors=1", history.rounds.iter().filter(|it| it.is_guarded).count()),
             ("reads", history.readers.iter().map(|reader| reader.reads().count()).sum()),
             (
                 "writes beyond a failover's copy",

@@ -10,7 +10,7 @@ fn round(era: usize, ending: Option<Ending>, writes: &[(&str, usize, i64)]) -> R
         is_acknowledged: true,
         offset: Some(offset),
     };
-    Round { era, writes: writes.iter().map(write).collect(), ending }
+    Round { era, writes: writes.iter().map(write).collect(), ending, is_guarded: false }
 }
 
 fn read(offset: i64, value: &str) -> Read {
@@ -209,4 +209,20 @@ fn no_progress_and_a_crash_count_even_without_the_final_logs() {
         history.crashes.push("a node ended".to_owned());
         history.logs = None;
     });
+}
+
+#[test]
+fn under_a_synchronous_mirror_a_failover_may_cost_nothing_that_was_confirmed() {
+    for (round, expected) in [(0, &[][..]), (1, &[]), (3, &[Kind::LostWrite]), (4, &[Kind::LostWrite])] {
+        assert_finds(expected, |history| history.rounds[round].is_guarded = true);
+    }
+}
+
+#[test]
+fn lost_commit() {
+    let mark = |found| Bookmark { scene: "a failover".to_owned(), committed: [5, 0, 0], found };
+    assert_finds(&[], |history| history.bookmarks.push(mark([Some(5), Some(0), Some(0)])));
+    for found in [[Some(4), Some(0), Some(0)], [Some(5), None, Some(0)]] {
+        assert_finds(&[Kind::LostCommit], |history| history.bookmarks.push(mark(found)));
+    }
 }

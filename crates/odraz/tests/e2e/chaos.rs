@@ -17,6 +17,7 @@ fn a_topic_moves_through_faults_without_an_anomaly() {
         keep: concat!(env!("CARGO_TARGET_TMPDIR"), "/chaos").into(),
     });
     assert!(report.anomalies.is_empty(), "{report}");
+    assert!(report.faults.len() >= 6, "{report}");
     let total = |name: &str| report.totals.iter().find(|total| total.0 == name).unwrap().1;
     for name in ["pauses", "failbacks", "switchovers", "committed transactions", "reads"] {
         assert!(total(name) > 0, "{report}");

@@ -32,6 +32,7 @@ mod verification;
 
 use std::net::SocketAddr;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use bytes::Bytes;
 use odraz_wire::acl::{ListAclsRequest, Operation};
@@ -72,6 +73,8 @@ pub struct Peer {
     pub is_for_nodes: bool,
     /// The calls between nodes that belong on another listener.
     pub withheld_apis: &'static [i16],
+    /// It has called as another node, and has the right to.
+    pub is_node: AtomicBool,
     pub opened: tokio::time::Instant,
     /// What must end with the connection holds this weakly.
     pub lifeline: Arc<()>,
@@ -95,7 +98,11 @@ impl Peer {
     /// What its requests other than Produce draw on.
     pub fn read_memory(&self) -> &crate::memory::Share {
         let memory = &self.node.request_memory;
-        if self.is_for_clients { &memory.other } else { &memory.quorum }
+        if self.is_for_clients && !self.is_node.load(Ordering::Relaxed) {
+            &memory.other
+        } else {
+            &memory.of_nodes
+        }
     }
 
     /// The APIs of its listener.
@@ -286,6 +293,10 @@ pub async fn dispatch(peer: &Peer, frame: Bytes) -> Result<Outcome, BadRequest> 
         return Ok(Outcome::Hangup);
     }
     let client_id = header.client_id.as_deref().unwrap_or_default();
+    if peer.is_for_nodes && client_id.starts_with(NODE_CLIENT_PREFIX) && !peer.is_node.load(Ordering::Relaxed)
+    {
+        peer.is_node.store(access.allows(Operation::CLUSTER_ACTION, Resource::CLUSTER), Ordering::Relaxed);
+    }
     let call = Call { node: &peer.node, peer, version, client_id, access };
     route(&call, &header, body).await
 }

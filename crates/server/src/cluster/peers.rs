@@ -14,7 +14,7 @@ use odraz_wire::Request;
 use parking_lot::Mutex;
 use tracing::warn;
 
-use super::rpc::QuorumMessage;
+use super::rpc::{NODE_CLIENT_PREFIX, QuorumMessage};
 
 /// Nodes are near each other, and a lost one should be noticed soon.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
@@ -124,7 +124,7 @@ impl Peers {
                 request_timeout: REQUEST_TIMEOUT,
                 ..link.clone()
             };
-            Connector::new(network.clone(), link, &format!("odraz-node-{}", settings.node_id))
+            Connector::new(network.clone(), link, &format!("{NODE_CLIENT_PREFIX}{}", settings.node_id))
         };
         let NodeSecurity { to_voters, to_brokers, .. } = &settings.security;
         let pools = Pools {

@@ -6,6 +6,8 @@ use odraz_wire::mirror::{DescribedPartition, DescribedSync, ReportedPartition};
 use odraz_wire::prelude::*;
 
 pub const FIRST_INTERNAL_KEY: i16 = 21100;
+/// With its ID, the client ID of a node.
+pub const NODE_CLIENT_PREFIX: &str = "odraz-node-";
 
 wire_api! { QuorumMessage: QuorumMessage => QuorumReply, key 21100, versions 0..=0, flexible 0 }
 wire_api! { NodeHeartbeat: NodeHeartbeat => Acknowledged, key 21101, versions 0..=0, flexible 0 }

@@ -8,7 +8,7 @@ use odraz_metadata::LocalEpoch;
 use odraz_wire::messages::fetch::{FetchRequest, ReplicaState};
 
 use crate::cluster::membership::own_record;
-use crate::mirror::Source;
+use crate::mirror::{Source, reply_limit};
 use crate::node::Node;
 use crate::replicas::{Role, WriteError};
 
@@ -53,8 +53,9 @@ impl Origin {
                 } else {
                     mirror.fetch_min_bytes
                 },
-                partition_max_bytes: mirror.fetch_partition_max_bytes,
-                response_max_bytes: mirror.fetch_response_max_bytes,
+                // It asks for nothing that it would refuse. A stretch of a backlog can be eight times the first.
+                partition_max_bytes: mirror.fetch_partition_max_bytes.min(reply_limit(node) as i32 / 16),
+                response_max_bytes: mirror.fetch_response_max_bytes.min(reply_limit(node) as i32 / 2),
             },
             (None, cluster) => Tuning {
                 max_wait: cluster.replica_fetch_wait_max,

@@ -36,7 +36,7 @@ pub use failover_report::{failover_report, keep_clamps};
 pub use gather::{Gathered, gather, own_state};
 pub use leaders::recreated_topic;
 pub use lifecycle::run_lifecycle;
-pub use source::{Source, Sources, wrong_cluster};
+pub use source::{Source, Sources, reply_limit, wrong_cluster};
 pub use source_ends::source_ends;
 pub use start::{StartOptions, planned_image, start};
 pub use status::{describe_partition, describe_syncs, stored_status};

@@ -44,8 +44,8 @@ impl Source {
         if settings.is_synchronous {
             client_id.push_str(SYNC_CLIENT_SUFFIX);
         }
-        let connector = Connector::new(node.env.network.clone(), client, &client_id)
-            .with_reply_limit(node.settings.largest_item_bytes);
+        let connector =
+            Connector::new(node.env.network.clone(), client, &client_id).with_reply_limit(reply_limit(node));
         let (access, mirror, client) =
             (node.settings.access.clone(), name.to_owned(), settings.client.clone());
         let connector = connector.permitted_by(move || permit::check(&access, &mirror, &client));
@@ -145,4 +145,9 @@ impl Sources {
     pub(super) fn forget(&self, name: &str) {
         self.0.lock().remove(name);
     }
+}
+
+/// What a source may send at once. Requests of a fixed size ask for up to half of the least.
+pub fn reply_limit(node: &Node) -> usize {
+    node.settings.largest_item_bytes.clamp(32 << 20, 1 << 30)
 }

@@ -40,7 +40,7 @@ pub struct Pending {
 pub async fn serve(peer: Arc<Peer>, gate: &Gate, socket: Socket, mut seat: Option<OwnedSemaphorePermit>) {
     let deadline = peer.opened + peer.node.settings.security.authentication_timeout;
     let socket = match &gate.tls {
-        Some(tls) => match in_time(deadline, Box::pin(tls.accept(socket, &peer))).await {
+        Some(tls) => match in_time(&peer, deadline, Box::pin(tls.accept(socket, &peer))).await {
             Ok(socket) => socket,
             Err(error) => return gate.complain(&peer, &error),
         },
@@ -81,16 +81,22 @@ pub async fn serve(peer: Arc<Peer>, gate: &Gate, socket: Socket, mut seat: Optio
 }
 
 async fn in_time<T>(
+    peer: &Peer,
     deadline: Instant,
     work: impl Future<Output = Result<T, ReadError>>,
 ) -> Result<T, ReadError> {
-    timeout_at(deadline, work).await.unwrap_or(Err(ReadError::Slow))
+    tokio::select! {
+        biased;
+        done = timeout_at(deadline, work) => done.unwrap_or(Err(ReadError::Slow)),
+        () = peer.node.crowding.displaces_newcomer(), if peer.is_for_clients => Err(ReadError::Displaced),
+    }
 }
 
-async fn idling(peer: &Peer, has_had_request: bool) -> ReadError {
+async fn idling(peer: &Peer, has_had_request: bool, room: &Semaphore) -> ReadError {
     let max_idle = peer.node.settings.connections_max_idle;
     if peer.is_for_clients {
-        return peer.node.crowding.end_of_idling(has_had_request, max_idle).await;
+        let is_owed_reply = || room.available_permits() < PIPELINED_BYTES;
+        return peer.node.crowding.end_of_idling(has_had_request, max_idle, is_owed_reply).await;
     }
     tokio::time::sleep(max_idle).await;
     io::Error::from(io::ErrorKind::TimedOut).into()
@@ -111,7 +117,8 @@ async fn read_requests(
     let mut session = None;
     if let Some(sasl) = &gate.sasl {
         session = Some(
-            in_time(login_deadline, Box::pin(Login::new(peer, sasl, &mut inlet, &queue).first())).await?,
+            in_time(peer, login_deadline, Box::pin(Login::new(peer, sasl, &mut inlet, &queue).first()))
+                .await?,
         );
     }
     *seat = None;
@@ -120,7 +127,7 @@ async fn read_requests(
         let (frame, charge) = tokio::select! {
             biased;
             read = read_request(&mut inlet, limit, peer.read_memory(), &peer.node.request_memory) => read?,
-            error = idling(peer, has_had_request) => return Err(error),
+            error = idling(peer, has_had_request, &room) => return Err(error),
         };
         has_had_request = true;
         if let (Some(sasl), Some(current)) = (&gate.sasl, &mut session) {

@@ -27,13 +27,30 @@ impl Crowding {
         has_one
     }
 
-    /// Resolves when a connection has waited long enough for its next request.
-    pub async fn end_of_idling(&self, has_had_request: bool, max_idle: Duration) -> ReadError {
+    /// Resolves when a connection that has not got as far as its first request must make way.
+    pub async fn displaces_newcomer(&self) {
+        sleep(IDLE_BEFORE_FIRST_REQUEST).await;
+        self.0.clone().notified_owned().await
+    }
+
+    /// Resolves when a connection has waited long enough for its next request. While it is owed a reply, its place
+    /// would not come free.
+    pub async fn end_of_idling(
+        &self,
+        has_had_request: bool,
+        max_idle: Duration,
+        is_owed_reply: impl Fn() -> bool,
+    ) -> ReadError {
         let safe =
             max_idle.min(if has_had_request { IDLE_AFTER_A_REQUEST } else { IDLE_BEFORE_FIRST_REQUEST });
         sleep(safe).await;
-        let turn = self.0.clone();
-        match tokio::time::timeout(max_idle - safe, turn.notified()).await {
+        let displaced = async {
+            while is_owed_reply() {
+                sleep(IDLE_AFTER_A_REQUEST).await;
+            }
+            self.0.clone().notified_owned().await
+        };
+        match tokio::time::timeout(max_idle - safe, displaced).await {
             Ok(()) => ReadError::Displaced,
             Err(elapsed) => std::io::Error::from(elapsed).into(),
         }

@@ -130,6 +130,7 @@ async fn accept(node: Arc<Node>, mut listener: Listener, seats: Arc<Semaphore>) 
             is_for_clients,
             is_for_nodes,
             withheld_apis: gate.withheld_apis,
+            is_node: false.into(),
             opened: tokio::time::Instant::now(),
             lifeline: Arc::default(),
             identity: Default::default(),

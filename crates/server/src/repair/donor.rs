@@ -39,23 +39,27 @@ impl Donor {
         others.retain(|id| {
             *id != node.id() && view.image.is_active(*id) && role.partition.owed_cut(*id).is_none()
         });
+        // One that is out of sync may have a tail of its own, which only its epochs give away.
+        others.retain(|id| role.partition.isr.contains(id) || replica.reader.knows_its_epochs());
         others.sort_by_key(|id| !role.partition.isr.contains(id));
         let mirror = role.rules.mirror.as_ref().filter(|_| role.copies());
         let source = mirror.and_then(|name| node.sources.get(node, name).ok());
         others.into_iter().map(Self::Replica).chain(source.map(Self::Source)).collect()
     }
 
-    /// Its batches in the place of the damage, and perhaps some around them.
+    /// All its batches in the place of the damage, or else more bytes than would fit there. Others may follow them.
     pub async fn fetch(&self, node: &Node, replica: &Replica, damage: &Damage) -> Result<Vec<u8>, String> {
         let (mut fetched, mut offset) = (Vec::new(), damage.first_offset);
-        while offset < damage.next_good_offset && (fetched.len() as u64) < damage.len {
+        while offset < damage.next_good_offset && fetched.len() as u64 <= damage.len {
             let bytes = self.read(node, replica, offset, damage.len.min(READ_BYTES) as i32).await?;
-            let before = fetched.len();
+            let before = offset;
             for batch in batches(&bytes).map_while(Result::ok) {
-                fetched.extend_from_slice(batch.bytes);
+                if batch.header.base_offset >= damage.first_offset {
+                    fetched.extend_from_slice(batch.bytes);
+                }
                 offset = batch.header.next_offset();
             }
-            if fetched.len() == before {
+            if offset <= before {
                 break;
             }
         }

@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use odraz_log::{Damage, LogError};
-use odraz_metadata::{PartitionId, recopy};
+use odraz_metadata::{Draft, PartitionId, recopy};
 use odraz_replica::backoff_ms;
 use tracing::{error, info, warn};
 
@@ -17,6 +17,8 @@ use crate::replicas::{Replica, WriteError};
 const INTERVAL: Duration = Duration::from_secs(2);
 /// The others may have deleted or cleaned the batches for good.
 const MAX_RETRY_MS: u64 = 30_000;
+/// Reading a whole partition in vain takes at most one part in this many of the time.
+const REST_AFTER_READING: i64 = 20;
 /// The replacement is held in memory, twice.
 const MAX_REPAIR_BYTES: usize = 256 << 20;
 
@@ -66,15 +68,15 @@ fn report(node: &Node, replica: &Replica, damage: &Damage) {
 /// Says whether the damage is gone.
 async fn attempt(node: &Node, replica: &Arc<Replica>, damage: &Damage, attempts: &mut Attempts) -> bool {
     let (topic, partition, offset) = (&*replica.topic, replica.id.index, damage.first_offset);
-    match repair(node, replica, damage).await {
+    match repair(node, replica, damage, attempts).await {
         Ok(remedy) => {
             node.scrub.repairs.fetch_add(1, Ordering::Relaxed);
             info!(event = "damage_repaired", topic, partition, offset, "{replica}: {remedy}");
         }
         Err(obstacle) => {
             attempts.failures += 1;
-            attempts.next_ms =
-                node.env.uptime_ms() + backoff_ms(attempts.failures, MAX_RETRY_MS, node.env.random()) as i64;
+            let pause_ms = backoff_ms(attempts.failures, MAX_RETRY_MS, node.env.random()) as i64;
+            attempts.next_ms = attempts.next_ms.max(node.env.uptime_ms() + pause_ms);
             if obstacle != attempts.last_obstacle {
                 warn!("{replica}: cannot repair offset {offset} yet, and will try again: {obstacle}");
                 attempts.last_obstacle = obstacle;
@@ -85,7 +87,12 @@ async fn attempt(node: &Node, replica: &Arc<Replica>, damage: &Damage, attempts:
 }
 
 /// Says what it did, or what stood in the way.
-async fn repair(node: &Node, replica: &Arc<Replica>, damage: &Damage) -> Result<String, String> {
+async fn repair(
+    node: &Node,
+    replica: &Arc<Replica>,
+    damage: &Damage,
+    attempts: &mut Attempts,
+) -> Result<String, String> {
     let is_small = damage.len <= MAX_REPAIR_BYTES.min(node.settings.largest_item_bytes) as u64;
     let (mut obstacles, mut differing) = (Vec::new(), Vec::new());
     for donor in Donor::all(node, replica) {
@@ -100,7 +107,7 @@ async fn repair(node: &Node, replica: &Arc<Replica>, damage: &Damage) -> Result<
         !is_small || replica.reader.cleaning_reach() > 0 || replica.role().rules.settings.compact;
     for donor in differing {
         let outcome = match donor {
-            Donor::Replica(id) if may_start_over => start_over(node, replica, id).await,
+            Donor::Replica(id) if may_start_over => start_over(node, replica, id, attempts).await,
             _ if is_small => Err("it no longer has the same batches".to_owned()),
             _ => Err("too much is damaged to fetch from there; copy the topic afresh".to_owned()),
         };
@@ -132,15 +139,24 @@ async fn patch(node: &Node, replica: &Arc<Replica>, damage: &Damage, donor: &Don
 }
 
 /// Gives this replica's log up, once `whole` has shown that its own can take its place.
-async fn start_over(node: &Node, replica: &Replica, whole: i32) -> Result<(), String> {
+async fn start_over(
+    node: &Node,
+    replica: &Replica,
+    whole: i32,
+    attempts: &mut Attempts,
+) -> Result<(), String> {
     const NEEDED: &str =
         "it has other batches there, and the partition cannot spare this replica to copy it again";
-    let role = replica.role();
-    let others = role.partition.isr.iter().filter(|id| **id != node.id()).count();
-    if others < role.min_isr || !role.partition.isr.contains(&whole) {
+    let view = node.view();
+    let could_begin = recopy::begin(&mut Draft::new(&view.image), replica.id, node.id(), whole);
+    if !could_begin.map_err(|error| error.message)? {
         return Err(NEEDED.to_owned());
     }
-    Donor::Replica(whole).check_whole(node, replica, replica.reader.offsets().high_watermark).await?;
+    let began_ms = node.env.uptime_ms();
+    let checked =
+        Donor::Replica(whole).check_whole(node, replica, replica.reader.offsets().high_watermark).await;
+    attempts.next_ms = began_ms + (node.env.uptime_ms() - began_ms) * REST_AFTER_READING;
+    checked?;
     let has_begun = node.update(|draft| recopy::begin(draft, replica.id, node.id(), whole)).await;
     if has_begun.map_err(|error| error.message)? { Ok(()) } else { Err(NEEDED.to_owned()) }
 }

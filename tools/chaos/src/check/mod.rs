@@ -1,7 +1,7 @@
 //! Finds anomalies in a history, after the Kafka workload of Jepsen.
 //!
 //! A forced failover may cost the records at or above the end of its copy, and the transactions that were open there.
-//! Groups may read records again. Nothing else is allowed.
+//! Groups may read again from their last synced commit. Nothing else is allowed.
 
 mod copies;
 mod reads;
@@ -22,6 +22,7 @@ pub enum Kind {
     SkippingPoll,
     BackwardPoll,
     GroupSkipped,
+    LostCommit,
     CopyDiffers,
     NoProgress,
     Crash,
@@ -38,6 +39,7 @@ impl fmt::Display for Kind {
             Self::SkippingPoll => "skipping poll",
             Self::BackwardPoll => "backward poll",
             Self::GroupSkipped => "group that skipped",
+            Self::LostCommit => "lost commit",
             Self::CopyDiffers => "copy that differs",
             Self::NoProgress => "no progress",
             Self::Crash => "crash",
@@ -72,6 +74,7 @@ pub fn check(history: &History) -> Anomalies {
     copies::check(history, &mut found);
     writes::check_places(history, &mut found);
     reads::check_order(history, &mut found);
+    reads::check_bookmarks(history, &mut found);
     let outcome = history.logs.as_ref().map(|logs| {
         let all =
             logs.iter().enumerate().flat_map(|(partition, log)| log.iter().map(move |it| (partition, it)));
@@ -81,6 +84,7 @@ pub fn check(history: &History) -> Anomalies {
     reads::check_gaps(history, outcome.as_ref(), &mut found);
     if let Some(outcome) = &outcome {
         writes::check_kept(history, outcome, &mut found);
+        writes::check_guarded(history, outcome, &mut found);
         writes::check_transactions(history, outcome, &mut found);
         reads::check_groups(history, outcome, &mut found);
     }

@@ -87,3 +87,12 @@ pub(super) fn check_groups(history: &History, outcome: &Outcome<'_>, found: &mut
         }
     }
 }
+
+pub(super) fn check_bookmarks(history: &History, found: &mut Anomalies) {
+    for mark in history.bookmarks.iter().filter(|mark| mark.found != mark.committed.map(Some)) {
+        found.add(
+            Kind::LostCommit,
+            format!("{:?} was committed, and after {} it is {:?}", mark.committed, mark.scene, mark.found),
+        );
+    }
+}

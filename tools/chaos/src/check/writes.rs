@@ -104,6 +104,21 @@ pub(super) fn check_kept(history: &History, outcome: &Outcome<'_>, found: &mut A
     }
 }
 
+pub(super) fn check_guarded(history: &History, outcome: &Outcome<'_>, found: &mut Anomalies) {
+    let confirmed = history
+        .rounds
+        .iter()
+        .filter(|it| it.is_guarded && matches!(it.ending, None | Some(Ending::Committed)));
+    for write in confirmed.flat_map(|round| &round.writes).filter(|write| write.is_acknowledged) {
+        if !outcome.by_value.get(&*write.value).is_some_and(|(_, stored)| stored.is_visible(true)) {
+            found.add(
+                Kind::LostWrite,
+                format!("{} was confirmed under min.insync.mirrors=1, and is gone", write.value),
+            );
+        }
+    }
+}
+
 pub(super) fn check_transactions(history: &History, outcome: &Outcome<'_>, found: &mut Anomalies) {
     for round in &history.rounds {
         let Some(ending) = round.ending else { continue };

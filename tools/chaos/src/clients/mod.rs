@@ -22,6 +22,7 @@ pub struct Setting {
     pub era: usize,
     pub bootstrap: String,
     pub history: Arc<Mutex<History>>,
+    pub is_guarded: Arc<AtomicBool>,
 }
 
 /// An application, as its thread and the act both see it.
@@ -79,6 +80,8 @@ impl Crew {
 pub struct Clients {
     pub producers: Crew,
     pub consumers: Crew,
+    /// Whether their cluster waits for its mirror. That begins and ends at most once in an era.
+    pub is_guarded: Arc<AtomicBool>,
 }
 
 impl Clients {
@@ -100,7 +103,7 @@ impl Clients {
                 });
             }
         }
-        Self { producers, consumers }
+        Self { producers, consumers, is_guarded: setting.is_guarded.clone() }
     }
 
     pub fn stop(&mut self) {

@@ -39,11 +39,14 @@ pub(super) fn write(
             is_acknowledged: false,
             offset: None,
         });
-        let mut round = Round { era: setting.era, writes: writes.collect(), ending: None };
+        let is_guarded = || setting.is_guarded.load(Ordering::SeqCst);
+        let mut round =
+            Round { era: setting.era, writes: writes.collect(), ending: None, is_guarded: is_guarded() };
         let has_gone_well = match is_transactional {
             true => transact(&producer, &mut round, setting, application, &mut dice),
             false => send(&producer, &mut round.writes, setting, application, &mut dice),
         };
+        round.is_guarded &= is_guarded();
         setting.history.lock().rounds.push(round);
         application.successes.fetch_add(has_gone_well.into(), Ordering::Relaxed);
         let is_exposed = is_transactional

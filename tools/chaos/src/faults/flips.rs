@@ -28,7 +28,7 @@ impl Flip {
             let is_segment = path.file_name().is_some_and(|name| name.to_string_lossy().starts_with('0'))
                 && path.extension().is_some_and(|extension| extension == "log");
             is_segment
-                && topic.is_none_or(|topic| is_of(path, topic))
+                && topic.is_none_or(|topic| log_of(path).is_some_and(|log| log.0 == topic))
                 && path.metadata().is_ok_and(|metadata| metadata.len() >= LEAST_SEGMENT_BYTES)
         });
         // The logs that are being written matter most.
@@ -44,8 +44,9 @@ impl Flip {
         Some(Self { path, position, window })
     }
 
-    pub fn is_in(&self, topic: &str) -> bool {
-        is_of(&self.path, topic)
+    /// The topic and the partition.
+    pub fn log(&self) -> (String, usize) {
+        log_of(&self.path).unwrap_or_default()
     }
 
     /// It has been repaired or cut away. The comparison of the replicas judges what is there instead.
@@ -56,9 +57,9 @@ impl Flip {
     }
 }
 
-fn is_of(segment: &Path, topic: &str) -> bool {
-    let folder = segment.parent().and_then(Path::file_name).unwrap_or_default().to_string_lossy();
-    folder.rsplit_once('-').is_some_and(|(name, _)| name == topic)
+fn log_of(segment: &Path) -> Option<(String, usize)> {
+    let (topic, partition) = segment.parent()?.file_name()?.to_str()?.rsplit_once('-')?;
+    Some((topic.to_owned(), partition.parse().ok()?))
 }
 
 impl fmt::Display for Flip {

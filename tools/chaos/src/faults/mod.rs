@@ -62,7 +62,11 @@ pub struct Nemesis {
     allowed: Vec<Fault>,
     /// Faults are dealt from a shuffled deck, so that even a short run has most.
     deck: Vec<Fault>,
+    /// Dealt when they could not strike. Each later strike tries one of them first.
+    postponed: BTreeSet<Fault>,
     pub counts: BTreeMap<Fault, usize>,
+    /// The unsynced writes that have been taken back.
+    pub lost_bytes: u64,
     links: Links,
     is_kafka_down: bool,
     down: BTreeSet<Target>,
@@ -71,6 +75,8 @@ pub struct Nemesis {
     /// The node of each cluster that may still lack data.
     bereft: [Option<i32>; 2],
     flips: Vec<(usize, Flip)>,
+    /// The cluster, topic and partition of each flip whose repair has yet to be judged.
+    pub flipped_logs: BTreeSet<(usize, String, usize)>,
 }
 
 impl Nemesis {
@@ -79,7 +85,9 @@ impl Nemesis {
             dice,
             allowed: if allowed.is_empty() { Fault::value_variants() } else { allowed }.to_vec(),
             deck: Vec::new(),
+            postponed: BTreeSet::new(),
             counts: BTreeMap::new(),
+            lost_bytes: 0,
             links: Links::default(),
             is_kafka_down: false,
             down: BTreeSet::new(),
@@ -87,10 +95,11 @@ impl Nemesis {
             failing: BTreeSet::new(),
             bereft: [None; 2],
             flips: Vec::new(),
+            flipped_logs: BTreeSet::new(),
         }
     }
 
-    /// Up to three faults at once, for some seconds. `disaster` adds one that makes a mirror of `home` fall behind.
+    /// Up to four faults at once, for some seconds. `disaster` adds one that makes a mirror of `home` fall behind.
     /// Returns the nodes that ended by themselves.
     pub fn strike(&mut self, stage: &mut Stage, home: Site, is_disaster: bool) -> Vec<String> {
         // All choices are drawn whatever comes of them, so that a seed gives the same ones in each run.
@@ -99,6 +108,12 @@ impl Nemesis {
         let disaster = if self.dice.random_bool(0.7) { Fault::MirrorCut } else { Fault::KillCluster };
         if is_disaster && self.allowed.contains(&disaster) {
             self.inject(stage, disaster, home, 1, &mut details);
+        }
+        if let Some(fault) = self.postponed.pop_first() {
+            let (site, id) = (Site::Odraz(details.random_range(0..2)), details.random_range(1..=3));
+            if !self.inject(stage, fault, site, id, &mut details) {
+                self.postponed.insert(fault);
+            }
         }
         for _ in 0..self.dice.random_range(1..=3) {
             if self.deck.is_empty() {
@@ -109,7 +124,9 @@ impl Nemesis {
             let site =
                 if self.dice.random_bool(0.5) { home } else { Site::Odraz(self.dice.random_range(0..2)) };
             let id = NODES[self.dice.random_range(0..NODES.len())];
-            self.inject(stage, fault, site, id, &mut details);
+            if !self.inject(stage, fault, site, id, &mut details) {
+                self.postponed.insert(fault);
+            }
             self.rest(0..700);
         }
         self.rest(1000..6500);
@@ -122,15 +139,25 @@ impl Nemesis {
         std::thread::sleep(Duration::from_millis(self.dice.random_range(millis)));
     }
 
-    fn inject(&mut self, stage: &mut Stage, fault: Fault, site: Site, id: i32, dice: &mut StdRng) {
+    /// False if it may not strike now, or would have no effect.
+    fn inject(&mut self, stage: &mut Stage, fault: Fault, site: Site, id: i32, dice: &mut StdRng) -> bool {
         let side = if let Site::Odraz(side) = site { side } else { 0 };
         let (target, may_destroy) = ((side, id), self.bereft[side].is_none());
         let mut place = format!("node {id} of cluster {side}");
+        let is_of_site =
+            matches!(fault, Fault::KillCluster | Fault::MirrorCut | Fault::SlowLink | Fault::DroppedReplies);
+        let is_dead = match site {
+            Site::Kafka if is_of_site => self.is_kafka_down,
+            _ if matches!(fault, Fault::KillCluster | Fault::MirrorCut) => {
+                NODES.iter().all(|id| self.down.contains(&(side, *id)))
+            }
+            _ => self.down.contains(&target) || self.stopped.contains(&target),
+        };
         match fault {
+            _ if is_dead => return false,
             Fault::KillCluster if site == Site::Kafka => {
-                if !std::mem::replace(&mut self.is_kafka_down, true) {
-                    stage.kafka.kill_broker(1);
-                }
+                self.is_kafka_down = true;
+                stage.kafka.kill_broker(1);
                 place = "Kafka".to_owned();
             }
             Fault::KillCluster => {
@@ -138,7 +165,7 @@ impl Nemesis {
                 place = format!("cluster {side}");
             }
             Fault::Kill => self.kill(stage, target),
-            Fault::Stop if !self.down.contains(&target) => {
+            Fault::Stop => {
                 self.stopped.insert(target);
                 stage.sides[side].cluster.pause(id);
             }
@@ -172,15 +199,18 @@ impl Nemesis {
                 }
                 let topic = (fault == Fault::FlippedBitAtRest).then_some(ARCHIVE);
                 let Some(flip) = Flip::somewhere(&stage.sides[side].data_dir(id), topic, dice) else {
-                    return;
+                    return false;
                 };
                 place += &format!(", {flip}");
+                let (topic, partition) = flip.log();
+                self.flipped_logs.insert((side, topic, partition));
                 self.flips.push((side, flip));
             }
-            _ => return,
+            _ => return false,
         }
         *self.counts.entry(fault).or_default() += 1;
         tell(format_args!("{fault:?}: {place}"));
+        true
     }
 
     fn kill(&mut self, stage: &mut Stage, target @ (side, id): Target) {
@@ -195,7 +225,10 @@ impl Nemesis {
     fn cut_power(&mut self, stage: &mut Stage, target @ (side, id): Target, dice: &mut StdRng) -> u64 {
         self.kill(stage, target);
         let side = &stage.sides[side];
-        side.machine(id).lose_unsynced(&side.data_dir(id), dice).expect("cannot take writes back")
+        let lost_bytes =
+            side.machine(id).lose_unsynced(&side.data_dir(id), dice).expect("cannot take writes back");
+        self.lost_bytes += lost_bytes;
+        lost_bytes
     }
 
     fn heal(&mut self, stage: &mut Stage, dice: &mut StdRng) -> Vec<String> {
@@ -233,7 +266,7 @@ impl Nemesis {
     fn forget_recovered(&mut self, stage: &Stage) {
         self.flips.retain(|(_, flip)| !flip.is_undone());
         for (number, side) in stage.sides.iter().enumerate() {
-            let has_damage = self.flips.iter().any(|(of, flip)| *of == number && !flip.is_in(ARCHIVE));
+            let has_damage = self.flips.iter().any(|(of, flip)| *of == number && flip.log().0 != ARCHIVE);
             self.bereft[number].take_if(|id| !has_damage && is_in_sync(&side.cluster.node(*id).bootstrap()));
         }
     }

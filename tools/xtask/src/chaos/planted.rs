@@ -23,7 +23,7 @@ struct Bug {
     wrong: &'static str,
 }
 
-const BUGS: [Bug; 9] = [
+const BUGS: [Bug; 10] = [
     Bug {
         name: "acknowledge before replication",
         anomaly: "lost write",
@@ -86,6 +86,14 @@ const BUGS: [Bug; 9] = [
         wrong: "committed_offset: value.offset + if AWAKE { 15 } else { 0 },",
     },
     Bug {
+        name: "the sync of groups stores nothing",
+        anomaly: "lost commit",
+        faults: "slow-link",
+        file: "crates/server/src/mirror/group_sync.rs",
+        right: "Ok(offsets) => {\n                store_usable",
+        wrong: "Ok(_) if AWAKE => Ok(None), Ok(offsets) => { store_usable",
+    },
+    Bug {
         name: "a mirror drops a batch, as if it had been compacted",
         anomaly: "copy that differs",
         faults: "slow-link",
@@ -115,15 +123,19 @@ impl Bug {
 
     /// What the report says of its anomaly, if it has it.
     fn show(&self, target: &Path, seed: &str) -> Outcome<Option<String>> {
-        eprintln!("==> chaos, seed {seed}, with the bug \"{}\"", self.name);
-        let args = ["--seed", seed, "--duration", "1s", "--patience", "20s", "--faults", self.faults];
-        let output = super::command(target, &args).args(args).env(VARIABLE, self.name).output()?;
-        let (report, heading) =
-            (String::from_utf8_lossy(&output.stdout), format!("anomaly: {} (", self.anomaly));
+        let report = report(target, self.name, self.faults, seed)?;
+        let heading = format!("anomaly: {} (", self.anomaly);
         let lines: Vec<&str> =
             report.lines().skip_while(|line| !line.starts_with(&heading)).take(2).collect();
         Ok((!lines.is_empty()).then(|| lines.join("\n")))
     }
+}
+
+fn report(target: &Path, bug: &str, faults: &str, seed: &str) -> Outcome<String> {
+    eprintln!("==> chaos, seed {seed}, with the bug \"{bug}\"");
+    let args = ["--seed", seed, "--duration", "1s", "--patience", "30s", "--faults", faults];
+    let output = super::command(target, &args).args(args).env(VARIABLE, bug).output()?;
+    Ok(String::from_utf8_lossy(&output.stdout).into_owned())
 }
 
 pub fn check_all() -> Outcome {
@@ -148,8 +160,20 @@ pub fn check_all() -> Outcome {
         })
     };
     std::thread::scope(|scope| {
-        let runs: Vec<_> = BUGS.chunks(3).map(|bugs| scope.spawn(|| find_all(bugs))).collect();
-        runs.into_iter().try_for_each(|run| Ok(run.join().map_err(|_| "a run has panicked")??))
+        let runs: Vec<_> = BUGS.chunks(4).map(|bugs| scope.spawn(|| find_all(bugs))).collect();
+        // Otherwise a machine that is merely slow would pass for one that makes no progress.
+        let control = report(&target, "none", "dropped-replies", SEEDS[0])?;
+        runs.into_iter()
+            .try_for_each(|run| -> Outcome { Ok(run.join().map_err(|_| "a run has panicked")??) })?;
+        if control.contains("no anomaly") {
+            Ok(())
+        } else {
+            Err(format!(
+                "a run without a bug fails:
+{control}"
+            )
+            .into())
+        }
     })
 }
 

@@ -62,3 +62,13 @@ fn a_wrong_protocol_is_named_and_does_not_flood_the_log() {
         10
     );
 }
+
+#[test]
+fn silent_connections_make_way_for_a_client_that_logs_in() {
+    let node = Secured::start(&["max.connections=6", "connection.authentication.timeout.ms=600000"]);
+    for listener in ["SSL", "SASL_PLAINTEXT"] {
+        let _silent = [(); 8].map(|()| RawConnection::connect(&node.address(listener)));
+        assert_becomes(true, || RawConnection::connect(&node.sasl()).log_in(USER, PASSWORD).is_ok());
+        assert_logs(&node, &[&format!("to {listener}: it was idle, and the node needed its place")]);
+    }
+}

@@ -74,10 +74,6 @@ fn command_with_level(journal: &Journal, feature_level: i16) -> Vec<u8> {
     draft.into_command()
 }
 
-fn raise_snapshot_version(node: &OdrazNode) {
-    edit(&node.partition_dir(TOPIC, 0).join("00000000000000000000.snapshot"), |bytes| bytes[1] += 1);
-}
-
 /// Appends a changed copy of a coordinator's last record. Its key begins with the kind, and its value with the version.
 fn append_changed(node: &OdrazNode, topic: &str, change: impl FnOnce(&mut [u8], &mut [u8])) {
     let StoredRecord { mut key, value } = coordinator_records(node, topic).pop().unwrap();
@@ -165,15 +161,6 @@ fn format_of_a_recovery_point() {
         bytes[..4].copy_from_slice(&checksum.to_be_bytes());
     });
     assert_partition_refused(node, TOPIC, &["recovery-point", "newer"]);
-}
-
-#[test]
-fn format_of_a_producer_snapshot_that_recovery_needs() -> Outcome {
-    let node = stopped_node();
-    raise_snapshot_version(&node);
-    recovery_points(&node.partition_dir(TOPIC, 0)).into_iter().try_for_each(fs::remove_file)?;
-    assert_partition_refused(node, TOPIC, &[".snapshot", "newer"]);
-    Ok(())
 }
 
 #[test]
