@@ -238,8 +238,6 @@ pub fn encode(prefix: i16, flexible: bool, body: &impl Wire) -> Vec<u8> {
 }
 
 pub fn open(bytes: &[u8], flexible: bool) -> Result<(i16, Decoder), DecodeError> {
-    // Whatever was written must load again, however large.
-    let budget_bytes = bytes.len().saturating_mul(32).saturating_add(1 << 16);
-    let mut decoder = Decoder::new(Bytes::copy_from_slice(bytes), 0, flexible).with_budget(budget_bytes);
+    let mut decoder = Decoder::new(Bytes::copy_from_slice(bytes), 0, flexible).without_budget();
     Ok((i16::decode(&mut decoder)?, decoder))
 }

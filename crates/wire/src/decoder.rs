@@ -5,6 +5,8 @@ use bytes::{Buf, Bytes};
 /// The most memory that one decoded message may take. Fitting the frame is not limit enough: two bytes on
 /// the wire can become a structure of a hundred.
 const MEMORY_BUDGET_BYTES: usize = 64 << 20;
+/// Without a budget, a list gets this much on the word of its length, and more only as its items are read.
+const UNBUDGETED_ROOM_BYTES: usize = 64 << 10;
 
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 pub enum DecodeError {
@@ -27,17 +29,23 @@ pub struct Decoder {
     input: Bytes,
     version: i16,
     flexible: bool,
-    budget_bytes: usize,
+    budget_bytes: Option<usize>,
 }
 
 impl Decoder {
     pub fn new(input: Bytes, version: i16, flexible: bool) -> Self {
-        Self { input, version, flexible, budget_bytes: MEMORY_BUDGET_BYTES }
+        Self { input, version, flexible, budget_bytes: Some(MEMORY_BUDGET_BYTES) }
     }
 
     #[must_use]
     pub fn with_budget(self, budget_bytes: usize) -> Self {
-        Self { budget_bytes, ..self }
+        Self { budget_bytes: Some(budget_bytes), ..self }
+    }
+
+    /// For what Odraz has written itself, which must load again however much memory it takes.
+    #[must_use]
+    pub fn without_budget(self) -> Self {
+        Self { budget_bytes: None, ..self }
     }
 
     pub fn version(&self) -> i16 {
@@ -106,8 +114,18 @@ impl Decoder {
 
     /// Must be called before memory is allocated on the input's word.
     pub(crate) fn charge(&mut self, bytes: usize) -> Result<(), DecodeError> {
-        self.budget_bytes = self.budget_bytes.checked_sub(bytes).ok_or(DecodeError::OverBudget)?;
+        if let Some(left) = &mut self.budget_bytes {
+            *left = left.checked_sub(bytes).ok_or(DecodeError::OverBudget)?;
+        }
         Ok(())
+    }
+
+    /// An empty list for the `length` items that the input announces.
+    pub(crate) fn list_for<T>(&mut self, length: usize) -> Result<Vec<T>, DecodeError> {
+        self.charge(length.saturating_mul(size_of::<T>()))?;
+        let most =
+            if self.budget_bytes.is_some() { length } else { UNBUDGETED_ROOM_BYTES / size_of::<T>().max(1) };
+        Ok(Vec::with_capacity(length.min(most)))
     }
 
     /// Reads a structure's tagged fields. `read` sees only the bytes of one field, and may ignore them.

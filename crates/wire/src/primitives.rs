@@ -22,10 +22,9 @@ pub trait Wire: Sized {
         encoder.finish().bytes
     }
 
-    /// The reverse of [`Self::to_bytes`]. A snapshot can be large, so the memory budget grows with the input.
+    /// The reverse of [`Self::to_bytes`].
     fn from_bytes(bytes: Bytes) -> Result<Self, DecodeError> {
-        let budget_bytes = bytes.len().saturating_mul(32).saturating_add(1 << 16);
-        Self::decode(&mut Decoder::new(bytes, 0, true).with_budget(budget_bytes))
+        Self::decode(&mut Decoder::new(bytes, 0, true).without_budget())
     }
 }
 
@@ -145,8 +144,7 @@ impl<T: Wire> Nullable for Vec<T> {
 
     fn decode_nullable(decoder: &mut Decoder) -> Result<Option<Self>, DecodeError> {
         let Some(length) = decoder.length()? else { return Ok(None) };
-        decoder.charge(length.saturating_mul(size_of::<T>()))?;
-        let mut items = Vec::with_capacity(length);
+        let mut items = decoder.list_for(length)?;
         for _ in 0..length {
             items.push(T::decode(decoder)?);
         }
