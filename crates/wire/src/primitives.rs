@@ -110,6 +110,10 @@ impl Nullable for String {
         let Some(length) = decoder.string_length()? else { return Ok(None) };
         // Like Kafka, replace bytes that are not UTF-8.
         let text = String::from_utf8_lossy(&decoder.take(length)?).into_owned();
+        // A replacement takes three bytes, and what is decoded must fit when it is encoded again.
+        if text.len() > i16::MAX as usize {
+            return Err(DecodeError::BadLength(text.len() as i64));
+        }
         decoder.charge(text.len())?;
         Ok(Some(text))
     }

@@ -84,3 +84,13 @@ proptest! {
         decode_at_every_version::<mirror::ReadSourceOffsetsRequest>(&input);
     }
 }
+
+/// It would be cut when it is stored or echoed, and so become another name.
+#[test]
+fn a_string_that_outgrows_the_protocol_when_it_is_repaired_is_refused() {
+    let decode = |length: u16| {
+        let input = [length.to_be_bytes().to_vec(), vec![0xff; length.into()]].concat();
+        Format { version: 0, flexible: false }.decode::<String>(&input).0.map(|text| text.len())
+    };
+    assert_eq!((decode(10_922), decode(10_923)), (Ok(32_766), Err(DecodeError::BadLength(32_769))));
+}
