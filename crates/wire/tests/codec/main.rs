@@ -15,7 +15,13 @@ macro_rules! for_each_kafka_api {
             OffsetFetchRequest, OffsetForLeaderEpochRequest, ProduceRequest, SyncGroupRequest,
             AlterUserScramCredentialsRequest, CreateAclsRequest, DeleteAclsRequest, DescribeAclsRequest,
             DescribeUserScramCredentialsRequest, SaslAuthenticateRequest, SaslHandshakeRequest,
-            DescribeClientQuotasRequest,
+            DescribeClientQuotasRequest, AddOffsetsToTxnRequest, AddPartitionsToTxnRequest,
+            AddRaftVoterRequest, AlterPartitionReassignmentsRequest, AlterShareGroupOffsetsRequest,
+            DeleteShareGroupOffsetsRequest, DescribeQuorumRequest, DescribeShareGroupOffsetsRequest,
+            DescribeTransactionsRequest, ElectLeadersRequest, EndTxnRequest, ListTransactionsRequest,
+            RemoveRaftVoterRequest, ShareAcknowledgeRequest, ShareFetchRequest, ShareGroupDescribeRequest,
+            ShareGroupHeartbeatRequest, TxnOffsetCommitRequest, UnregisterBrokerRequest,
+            WriteTxnMarkersRequest,
         );
     };
     ($check:ident: $($request:ident,)*) => { $($check!($request);)* };
