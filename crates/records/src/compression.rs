@@ -12,6 +12,9 @@ use crate::BatchError;
 const XERIAL_HEADER: &[u8; 16] = b"\x82SNAPPY\0\0\0\0\x01\0\0\0\x01";
 const XERIAL_MAGIC_BYTES: usize = 8;
 const XERIAL_BLOCK_BYTES: usize = 32 * 1024;
+/// Snappy's densest element takes three bytes, and stands for 64.
+const MAX_SNAPPY_RATIO: usize = 22;
+const FIRST_READ_BYTES: usize = 16 << 10;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Compression {
@@ -79,10 +82,29 @@ impl Compression {
     }
 }
 
-fn read_bounded(stream: impl Read, max_bytes: usize) -> io::Result<Vec<u8>> {
-    let mut output = Vec::new();
-    stream.take((max_bytes as u64).saturating_add(1)).read_to_end(&mut output)?;
-    if output.len() > max_bytes { Err(ErrorKind::FileTooLarge.into()) } else { Ok(output) }
+/// Doubles the room as a `Vec` would, but never beyond the limit.
+fn make_room(output: &mut Vec<u8>, more_bytes: usize, max_bytes: usize) -> io::Result<()> {
+    let needed = output.len().saturating_add(more_bytes);
+    if needed > max_bytes {
+        return Err(ErrorKind::FileTooLarge.into());
+    }
+    if needed > output.capacity() {
+        output.reserve_exact((2 * output.capacity()).clamp(needed, max_bytes) - output.len());
+    }
+    Ok(())
+}
+
+fn read_bounded(mut stream: impl Read, max_bytes: usize) -> io::Result<Vec<u8>> {
+    // One byte more tells a stream that ends at the limit from a longer one.
+    let limit = max_bytes.saturating_add(1);
+    let mut output = Vec::with_capacity(FIRST_READ_BYTES.min(limit));
+    loop {
+        make_room(&mut output, 1, limit)?;
+        let room = output.capacity().min(limit) - output.len();
+        if stream.by_ref().take(room as u64).read_to_end(&mut output)? < room {
+            return Ok(output);
+        }
+    }
 }
 
 /// Takes whole blocks. Most batches have one, and `read_to_end` would zero and grow its buffer several times for it.
@@ -92,8 +114,8 @@ fn decompress_lz4(input: &[u8], max_bytes: usize) -> io::Result<Vec<u8>> {
         let block = blocks.fill_buf()?;
         match block.len() {
             0 => return Ok(output),
-            len if len > max_bytes - output.len() => return Err(ErrorKind::FileTooLarge.into()),
             len => {
+                make_room(&mut output, len, max_bytes)?;
                 output.extend_from_slice(block);
                 blocks.consume(len);
             }
@@ -134,12 +156,24 @@ fn decompress_snappy(mut input: &[u8], max_bytes: usize) -> io::Result<Vec<u8>> 
 }
 
 fn append_snappy_block(block: &[u8], output: &mut Vec<u8>, max_bytes: usize) -> io::Result<()> {
-    let start = output.len();
-    let end = start.saturating_add(snap::raw::decompress_len(block)?);
-    if end > max_bytes {
-        return Err(ErrorKind::FileTooLarge.into());
+    let (start, claimed) = (output.len(), snap::raw::decompress_len(block)?);
+    if claimed > block.len().saturating_mul(MAX_SNAPPY_RATIO) {
+        return Err(io::Error::other("a block claims more bytes than it can hold"));
     }
-    output.resize(end, 0);
+    make_room(output, claimed, max_bytes)?;
+    output.resize(start + claimed, 0);
     snap::raw::Decoder::new().decompress(block, &mut output[start..])?;
     Ok(())
+}
+
+#[test]
+fn the_output_may_fill_its_limit_and_takes_no_more_room() {
+    let input = vec![7; 150_000];
+    for codec in &Compression::ALL[1..] {
+        let mut compressed = Vec::new();
+        codec.compress(&input, &mut compressed).unwrap();
+        let output = codec.decompress(&compressed, input.len()).unwrap().into_owned();
+        assert!(output == input && output.capacity() <= input.len() + 1, "{codec}");
+        assert!(matches!(codec.decompress(&compressed, input.len() - 1), Err(BatchError::TooLarge { .. })));
+    }
 }

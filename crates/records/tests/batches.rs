@@ -45,6 +45,15 @@ fn the_reset_record_has_its_fixed_bytes_and_no_producer() {
     );
 }
 
+#[test]
+fn a_snappy_block_is_not_believed_about_a_size_that_it_cannot_have() {
+    let (_, bytes) = sample(Compression::Snappy, b"");
+    let header = BatchHeader::parse(&bytes).unwrap();
+    let claims_64_mib = [&bytes[..HEADER_BYTES], &[0x80, 0x80, 0x80, 0x20, 0, 0]].concat();
+    let error = Batch { header, bytes: &claims_64_mib }.records(128 << 20).unwrap_err();
+    assert!(error.to_string().contains("claims more"), "{error}");
+}
+
 proptest! {
     #[test]
     fn a_changed_byte_fails_the_crc_and_never_panics(codec in 0..5usize, at: prop::sample::Index, mask in 1..=255u8) {
