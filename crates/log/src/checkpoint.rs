@@ -20,6 +20,8 @@ use crate::segment::Summary;
 
 const VERSION: i32 = 1;
 const PADDING_BYTES: usize = 1024;
+/// No counter that began at zero gets this far.
+const MAX_COUNT: u64 = 1 << 62;
 
 pub(crate) struct SavedSegment {
     pub summary: Summary,
@@ -44,6 +46,18 @@ pub(crate) struct Checkpoint {
     pub cleaning_reach: Trailing<i64>,
 }
 stored_fields!(Checkpoint: topic_id, start, high_watermark, end, segments, last_batch, epochs, stamps, producers, unreplicated, history_has_holes, cleaned_offset, swaps, cleaning_reach);
+
+impl Checkpoint {
+    /// Whether a log could have written it. A CRC does not say that, and the log's arithmetic relies on it.
+    pub fn is_possible(&self) -> bool {
+        let summaries = || self.segments.iter().map(|segment| &segment.summary);
+        (0..=self.end).contains(&self.start)
+            && summaries().all(Summary::is_possible)
+            && summaries().is_sorted_by(|one, next| one.base < next.base && one.end.offset <= next.base)
+            && summaries().next_back().is_some_and(|last| last.end.offset <= self.end)
+            && self.swaps.passes < MAX_COUNT
+    }
+}
 
 pub(crate) struct Loaded {
     pub checkpoint: Checkpoint,
@@ -89,7 +103,10 @@ fn load_copy(disk: &dyn Disk, path: &Path) -> Result<Option<(u64, Checkpoint)>> 
     let bytes = read_side_file(disk, path)?.unwrap_or_default();
     let Some(mut body) = intact_body(&bytes) else { return Ok(None) };
     match i32::take(&mut body) {
-        Some(VERSION) => Ok(u64::take(&mut body).zip(Checkpoint::take(&mut body))),
+        Some(VERSION) => {
+            let copy = u64::take(&mut body).zip(Checkpoint::take(&mut body));
+            Ok(copy.filter(|(sequence, checkpoint)| *sequence < MAX_COUNT && checkpoint.is_possible()))
+        }
         Some(version) if version > VERSION => Err(LogError::NewerFormat { path: path.to_owned(), version }),
         _ => Ok(None),
     }

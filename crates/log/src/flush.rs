@@ -217,6 +217,7 @@ impl Log {
         let (checkpoint, changes) = (self.checkpoint(&state), state.changes);
         drop(state);
 
+        debug_assert!(checkpoint.is_possible(), "recovery would take this checkpoint for damaged");
         let epochs = checkpoint.epochs.to_text();
         let epoch_file_crc = crc32c::crc32c(epochs.as_bytes());
         let flushing = &mut self.flushing;

@@ -12,6 +12,8 @@ use crate::index::{AbortEntry, Index, IndexKind, OffsetEntry, TimeEntry};
 
 /// Index entries hold positions and relative offsets as signed 32-bit numbers.
 pub(crate) const MAX_RELATIVE: i64 = i32::MAX as i64;
+/// Far above any segment, and low enough that sums of sizes cannot overflow.
+const MAX_FILE_BYTES: u64 = 1 << 40;
 
 /// A boundary between two batches.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -49,6 +51,16 @@ pub(crate) struct Summary {
     pub first_append_ms: i64,
 }
 stored_fields!(Summary: base, end, max_timestamp, max_timestamp_offset, indexed_position, indexed_timestamp, first_append_ms);
+
+impl Summary {
+    /// Whether a segment could have it.
+    pub fn is_possible(&self) -> bool {
+        (0..=self.end.offset).contains(&self.base)
+            && (self.end.position == 0 || self.end.offset > self.base)
+            && self.max_timestamp_offset >= 0
+            && (self.indexed_position..MAX_FILE_BYTES).contains(&self.end.position)
+    }
+}
 
 /// Sorted byte ranges that do not touch.
 #[derive(Clone, Debug, Default)]

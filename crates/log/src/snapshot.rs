@@ -29,7 +29,7 @@ impl Entry {
             epoch: state.epoch,
             last_sequence: last.map_or(-1, |batch| batch.last_sequence),
             last_offset: last.map_or(-1, |batch| batch.last_offset),
-            offset_delta: last.map_or(0, |batch| (batch.last_offset - batch.first_offset) as i32),
+            offset_delta: last.map_or(0, |batch| batch.last_offset.wrapping_sub(batch.first_offset) as i32),
             timestamp: state.last_timestamp,
             coordinator_epoch: state.coordinator_epoch,
             transaction_first_offset: state.transaction_first_offset.unwrap_or(-1),
