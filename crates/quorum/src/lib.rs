@@ -6,6 +6,8 @@
 mod config;
 mod error;
 mod format;
+#[doc(hidden)]
+pub mod fuzzing;
 mod inbound;
 mod joining;
 mod journal;

@@ -198,3 +198,10 @@ impl Exchange {
         Ok(Some(message))
     }
 }
+
+/// Reads `reply` as each kind of text that a login fetches, so that `tools/fuzz` needs no network.
+#[doc(hidden)]
+pub fn parse_for_fuzzing(reply: crate::http::Reply) {
+    let _ = oauth::granted(&reply);
+    aws::parse_for_fuzzing(reply);
+}

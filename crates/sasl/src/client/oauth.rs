@@ -97,7 +97,7 @@ async fn request(endpoint: Box<ClientCredentials>, refresh: Refresh) -> Result<F
 }
 
 /// The token in a reply, and how long it lasts.
-fn granted(reply: &Reply) -> Result<(Secret, Duration), LoginError> {
+pub(super) fn granted(reply: &Reply) -> Result<(Secret, Duration), LoginError> {
     let json: Value = serde_json::from_slice(&reply.body).unwrap_or_default();
     let refused = |problem: &str| LoginError::Refused(problem.to_owned());
     if reply.may_pass() {

@@ -11,14 +11,14 @@ use std::time::Duration;
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use jiff::Timestamp;
-use odraz_settings::security::sasl::{AwsKeys, AwsLogin, is_aws_region};
+use odraz_settings::security::sasl::{AwsKeys, AwsLogin, AwsRole, is_aws_region};
 use serde_json::{Map, Value};
 
 use self::profiles::Profiles;
 use self::signing::Signer;
 use super::renewed::{Fetched, Renewed};
 use super::{Environment, LoginError};
-use crate::http::form;
+use crate::http::{Reply, form};
 
 const USER_AGENT: &str = concat!("odraz/", env!("CARGO_PKG_VERSION"));
 /// Keys are looked up again after this, as a file may have changed.
@@ -114,6 +114,15 @@ fn signed_url(keys: &AwsKeys, region: &str, now: Timestamp) -> String {
     let fields = connect_request(keys, region, &host, now);
     let fields = fields.iter().map(|(name, value)| (*name, value.as_str()));
     format!("https://{host}/?{}", form(fields.chain([("User-Agent", USER_AGENT)])))
+}
+
+/// See [`super::parse_for_fuzzing`].
+pub(super) fn parse_for_fuzzing(reply: Reply) {
+    let text = String::from_utf8_lossy(&reply.body);
+    Profiles::default().add(&text);
+    let _ = (region_of_host(&text), services::from_json(&text));
+    let role = AwsRole { arn: String::new(), session_name: None, external_id: None, sts_region: None };
+    let _ = services::from_sts(Ok(reply), &role);
 }
 
 #[cfg(test)]

@@ -40,7 +40,7 @@ impl Profiles {
         self.0.get(name)
     }
 
-    fn add(&mut self, text: &str) {
+    pub fn add(&mut self, text: &str) {
         let mut profile = None;
         for line in text.split(['\n', '\r']).map(without_comment) {
             if let Some(heading) = line.strip_prefix('[') {

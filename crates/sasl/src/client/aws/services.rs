@@ -157,7 +157,7 @@ async fn read_token(path: &str) -> Result<String, LoginError> {
 }
 
 /// Only the code of a refusal is shown. Its message may repeat the request, with the session token.
-fn from_sts(reply: Result<Reply, LoginError>, role: &AwsRole) -> Result<Issued, LoginError> {
+pub(super) fn from_sts(reply: Result<Reply, LoginError>, role: &AwsRole) -> Result<Issued, LoginError> {
     let issued = reply.and_then(|reply| {
         let xml = String::from_utf8_lossy(&reply.body);
         // The values that are read here are in base64 or plainer, and so hold no entities.
@@ -178,7 +178,7 @@ fn from_sts(reply: Result<Reply, LoginError>, role: &AwsRole) -> Result<Issued, 
     issued.map_err(|error| error.within(&format!("cannot assume the role {:?} at STS", role.arn)))
 }
 
-fn from_json(text: &str) -> Result<Issued, LoginError> {
+pub(super) fn from_json(text: &str) -> Result<Issued, LoginError> {
     let json: Value = serde_json::from_str(text).unwrap_or_default();
     issued(["AccessKeyId", "SecretAccessKey", "Token", "Expiration"].map(|name| json[name].as_str()))
 }
