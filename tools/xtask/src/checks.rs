@@ -17,6 +17,7 @@ pub fn run_all(test_args: &[&str]) -> Outcome {
     env::set_current_dir(workspace_root())?;
     let files = source_files(Path::new("."))?;
     step("rustfmt", &mut cargo("fmt --all --check"))?;
+    step("rustfmt in fuzz", &mut cargo("fmt --check --manifest-path fuzz/Cargo.toml"))?;
     check_python(&files)?;
     check_go(&files)?;
     check_web(&files)?;

@@ -2,6 +2,7 @@
 
 mod bench;
 mod checks;
+mod fuzz;
 mod planted;
 mod sim;
 
@@ -13,6 +14,7 @@ const USAGE: &str = "Usage:
   cargo xtask sim ...           Simulate two clusters under faults; --help lists the options
   cargo xtask sim --check       Run the simulation's part of the tests
   cargo xtask sim --planted     Check that the simulation finds bugs that are planted for it
+  cargo xtask fuzz [--seconds N] [TARGET...]   Fuzz the parsers, each target for 300 seconds
   cargo xtask bench [--dev] ... Run benchmarks; --dev skips optimization, --help lists the rest";
 
 type Outcome<T = ()> = Result<T, Box<dyn std::error::Error>>;
@@ -27,6 +29,7 @@ fn main() -> ExitCode {
             .and_then(|()| checks::check_kerberos())
             .and_then(|()| planted::check_all()),
         ["sim", ref rest @ ..] => sim::run(rest),
+        ["fuzz", ref rest @ ..] => fuzz::run(rest),
         ["bench", ref rest @ ..] => bench::build_and_run(rest),
         [] | ["-h" | "--help"] | ["test", "-h" | "--help"] => {
             println!("{USAGE}");
