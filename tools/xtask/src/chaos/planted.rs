@@ -146,7 +146,6 @@ pub fn check_all() -> Outcome {
         fs::write(tree.join(bug.file), bug.planted_in(&tree)?)?;
     }
     super::build(&tree, &target)?;
-    // A run mostly waits, so several go side by side.
     let find_all = |bugs: &[Bug]| -> Result<(), String> {
         bugs.iter().try_for_each(|bug| {
             let shown = SEEDS
@@ -159,21 +158,21 @@ pub fn check_all() -> Outcome {
             Ok(())
         })
     };
-    std::thread::scope(|scope| {
-        let runs: Vec<_> = BUGS.chunks(4).map(|bugs| scope.spawn(|| find_all(bugs))).collect();
-        // Otherwise a machine that is merely slow would pass for one that makes no progress.
+    // Otherwise a machine that is merely slow would pass for one that makes no progress.
+    let check_control = || -> Outcome {
         let control = report(&target, "none", "dropped-replies", SEEDS[0])?;
-        runs.into_iter()
-            .try_for_each(|run| -> Outcome { Ok(run.join().map_err(|_| "a run has panicked")??) })?;
         if control.contains("no anomaly") {
             Ok(())
         } else {
-            Err(format!(
-                "a run without a bug fails:
-{control}"
-            )
-            .into())
+            Err(format!("a run without a bug fails:\n{control}").into())
         }
+    };
+    // One run leaves a second core idle.
+    let (first, second) = BUGS.split_at(BUGS.len() / 2);
+    std::thread::scope(|scope| {
+        let beside = scope.spawn(|| find_all(first));
+        check_control().and_then(|()| Ok(find_all(second)?))?;
+        Ok(beside.join().map_err(|_| "a run has panicked")??)
     })
 }
 
