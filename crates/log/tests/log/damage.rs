@@ -62,10 +62,10 @@ fn any_damaged_byte_of_a_batch_is_reported_passed_and_repaired() {
 #[test]
 fn a_missing_segment_is_damage_and_a_short_last_one_is_cut() {
     let (disk, bytes) = stored();
-    let last = open(&disk).reader().segments().pop().unwrap();
+    let [_, middle, last] = open(&disk).reader().segments()[..] else { panic!("not three segments") };
     let last_path = format!("{DIR}/{:020}.log", last.base_offset);
     disk.open(Path::new(&last_path)).unwrap().set_len(last.size_bytes - 1).unwrap();
-    disk.remove_file(Path::new(FIRST_SEGMENT)).unwrap();
+    disk.remove_file(Path::new(&format!("{DIR}/{:020}.log", middle.base_offset))).unwrap();
     let mut log = open(&disk);
     assert_eq!((log.offsets().end, log.recovery().lost_bytes), (98, data(98).len() as u64));
     log.repair(&log.reader().damage().unwrap(), &bytes).unwrap();

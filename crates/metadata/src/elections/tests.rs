@@ -180,13 +180,24 @@ fn duplicate_id_and_old_release_are_refused() {
 #[test]
 fn feature_level_rises_with_the_last_broker() {
     let mut cluster = Cluster::new();
+    let mut draft = Draft::new(&cluster.0);
     for id in 1..=4 {
-        assert_eq!(cluster.0.cluster.feature_level, FEATURE_LEVEL);
-        cluster
-            .register(BrokerRecord { id, max_feature_level: FEATURE_LEVEL + 1, ..Default::default() }, true)
-            .unwrap();
+        assert_eq!(draft.image().cluster.feature_level, FEATURE_LEVEL);
+        let broker =
+            BrokerRecord { id, max_feature_level: FEATURE_LEVEL + 1, ..cluster.0.brokers[&id].clone() };
+        let start = Start { clean_stop_epoch: None, default_min_isr: 1, default_unclean_election: false };
+        cluster::register_broker(
+            &mut draft,
+            &BrokerRecord { incarnation: odraz_wire::Uuid([0xee; 16]), ..broker },
+            start,
+        )
+        .unwrap();
     }
-    assert_eq!(cluster.0.cluster.feature_level, FEATURE_LEVEL + 1);
+    assert_eq!(draft.image().cluster.feature_level, FEATURE_LEVEL + 1);
+    // A node of this release, such as a controller that was left out, must not go on with it.
+    let command = draft.into_command();
+    let refusal = cluster.0.replay(cluster.0.version + 1, &command).unwrap_err().to_string();
+    assert!(refusal.contains("run the newer release"), "{refusal}");
 }
 
 #[test]
