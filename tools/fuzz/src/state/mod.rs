@@ -1,6 +1,7 @@
-//! The cluster's replicated state, as it is stored and sent: the quorum, the metadata and the coordinators.
+//! The cluster's state, as it is stored and sent: the quorum, the metadata, the coordinators and a folder's identity.
 
 mod coordinators;
+mod folder;
 mod metadata;
 mod quorum;
 
@@ -13,6 +14,7 @@ const PARTS: &[Part] = &[
     (metadata::command, metadata::seeds),
     (coordinators::groups, coordinators::group_seeds),
     (coordinators::transactions, coordinators::transaction_seeds),
+    (folder::open, folder::seeds),
 ];
 
 pub fn run(input: &[u8]) {
