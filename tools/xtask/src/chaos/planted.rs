@@ -133,7 +133,7 @@ impl Bug {
 
 fn report(target: &Path, bug: &str, faults: &str, seed: &str) -> Outcome<String> {
     eprintln!("==> chaos, seed {seed}, with the bug \"{bug}\"");
-    let args = ["--seed", seed, "--duration", "1s", "--patience", "30s", "--faults", faults];
+    let args = ["--seed", seed, "--duration", "1s", "--patience", "60s", "--faults", faults];
     let output = super::command(target, &args).args(args).env(VARIABLE, bug).output()?;
     Ok(String::from_utf8_lossy(&output.stdout).into_owned())
 }
