@@ -71,12 +71,7 @@ fn node_in_512_mib_serves_its_clients_through_floods_bombs_stalls_and_nonsense()
     is_still_served(3);
     drop(stalled);
     assert!(standby.batches(GARBLED).starts_with(&copied));
-    let refusals = [
-        "socket.request.max.bytes is 67108864",
-        "too many items",
-        "stalled in the middle",
-        "needed its place",
-    ];
+    let refusals = ["socket.request.max.bytes is 67108864", "too many items", "stalled in the middle"];
     assert_mentions(&standby.stderr(), &refusals);
 
     garbler.garble(false);

@@ -65,10 +65,14 @@ fn a_wrong_protocol_is_named_and_does_not_flood_the_log() {
 
 #[test]
 fn silent_connections_make_way_for_a_client_that_logs_in() {
-    let node = Secured::start(&["max.connections=6", "connection.authentication.timeout.ms=600000"]);
-    for listener in ["SSL", "SASL_PLAINTEXT"] {
-        let _silent = [(); 8].map(|()| RawConnection::connect(&node.address(listener)));
+    for listener in ["PLAINTEXT", "SSL", "SASL_PLAINTEXT"] {
+        let node = Secured::start(&["max.connections=6", "connection.authentication.timeout.ms=600000"]);
+        let (displacement, mut silent) =
+            (format!("to {listener}: it was idle, and the node needed"), Vec::new());
+        wait_until("a connection that makes way", || {
+            silent.push(RawConnection::connect(&node.address(listener)));
+            node.stderr().contains(&displacement).then_some(())
+        });
         assert_becomes(true, || RawConnection::connect(&node.sasl()).log_in(USER, PASSWORD).is_ok());
-        assert_logs(&node, &[&format!("to {listener}: it was idle, and the node needed its place")]);
     }
 }
