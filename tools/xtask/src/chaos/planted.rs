@@ -72,7 +72,7 @@ const BUGS: [Bug; 10] = [
         file: "crates/server/src/api/fetch/mod.rs",
         right: "let read = replica.reader.read(ReadRequest {",
         wrong: "static READS: std::sync::atomic::AtomicU64 = std::sync::atomic::AtomicU64::new(1);
-                if AWAKE && up_to == ReadLimit::LastStable && READS.fetch_add(1, std::sync::atomic::Ordering::Relaxed) % 100 == 0 {
+                if AWAKE && up_to == ReadLimit::LastStable && READS.fetch_add(1, std::sync::atomic::Ordering::Relaxed) % 100 >= 85 {
                     return (slot, Finding::Error(ErrorCode::OFFSET_OUT_OF_RANGE));
                 }
                 let read = replica.reader.read(ReadRequest {",

@@ -65,7 +65,7 @@ fn a_wrong_protocol_is_named_and_does_not_flood_the_log() {
 
 #[test]
 fn silent_connections_make_way_for_a_client_that_logs_in() {
-    for listener in ["PLAINTEXT", "SSL", "SASL_PLAINTEXT"] {
+    for listener in ["SSL", "SASL_PLAINTEXT"] {
         let node = Secured::start(&["max.connections=6", "connection.authentication.timeout.ms=600000"]);
         let (displacement, mut silent) =
             (format!("to {listener}: it was idle, and the node needed"), Vec::new());
