@@ -25,6 +25,8 @@ pub struct CommonPoint {
     pub source_epoch: SourceEpoch,
     /// The leader has fetched all of the partition again, as compaction had gone past `offset`.
     pub has_fresh_copy: bool,
+    /// The source has the records from `offset` on too, in other batches.
+    pub is_written_back: bool,
 }
 
 /// Starts a topic that exists here, and says whether that changed anything.
@@ -165,7 +167,8 @@ pub(crate) fn cut(partition: &mut PartitionRecord, point: &CommonPoint) {
 
     partition.leader_epoch = epoch;
     partition.cuts.retain(|earlier| earlier.offset < offset);
-    partition.cuts.push(Cut { epoch, offset, hands_back: alignment.was_writable, undoes_failover });
+    let (hands_back, moves_no_group) = (alignment.was_writable, point.is_written_back);
+    partition.cuts.push(Cut { epoch, offset, hands_back, undoes_failover, moves_no_group });
     if partition.cuts.len() > MAX_CUTS {
         let oldest = partition.cuts.remove(0);
         partition.cuts[0].offset = oldest.offset;
@@ -203,7 +206,16 @@ mod tests {
     fn cut_at(partition: &mut PartitionRecord, offset: i64) -> LocalEpoch {
         begin(partition, MirrorState::LogAlignment, Alignment::default());
         let source_epoch = SourceEpoch::UNKNOWN;
-        cut(partition, &CommonPoint { offset, log_start: 0, source_epoch, has_fresh_copy: false });
+        cut(
+            partition,
+            &CommonPoint {
+                offset,
+                log_start: 0,
+                source_epoch,
+                has_fresh_copy: false,
+                is_written_back: false,
+            },
+        );
         partition.leader_epoch
     }
 

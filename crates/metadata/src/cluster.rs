@@ -10,13 +10,14 @@ use crate::{BrokerId, BrokerRecord, BrokerState, Draft, Image, Record};
 
 /// The highest feature level that this release knows. A record, a field or an internal call of a later level may be
 /// used only once the cluster's level has reached it.
-pub const FEATURE_LEVEL: i16 = 3;
+pub const FEATURE_LEVEL: i16 = 4;
 /// The level that brought the records of ACLs and users.
 const SECURITY_LEVEL: i16 = 2;
 /// The level that brought cuts, switchovers and in-sync mirrors.
 const FAILBACK_LEVEL: i16 = 3;
 /// The level that brought the throttle, and the record of brokers' configs.
 const THROTTLE_LEVEL: i16 = 3;
+const WRITE_BACK_LEVEL: i16 = 4;
 
 /// Refuses to store an ACL or a user while a broker could not read it.
 pub fn require_security_level(image: &Image) -> Result<(), ApiError> {
@@ -31,6 +32,11 @@ pub fn require_failback_level(image: &Image) -> Result<(), ApiError> {
 /// Refuses to store a rate while a broker would not keep to it.
 pub(crate) fn require_throttle_level(image: &Image) -> Result<(), ApiError> {
     require_level(image, THROTTLE_LEVEL, "throttling")
+}
+
+/// Refuses to store a write-back while a leader would not carry it out.
+pub fn require_write_back_level(image: &Image) -> Result<(), ApiError> {
+    require_level(image, WRITE_BACK_LEVEL, "write-back")
 }
 
 /// A leader of an older release would acknowledge writes without waiting for any mirror.

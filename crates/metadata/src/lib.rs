@@ -25,6 +25,7 @@ pub mod throttle;
 pub mod topic_admin;
 pub mod topics;
 pub mod users;
+pub mod write_back;
 
 pub use draft::Draft;
 pub use image::{FormatError, Image, Mirror, PartitionId, Topic, decode_command};

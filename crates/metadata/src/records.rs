@@ -12,6 +12,7 @@ use odraz_wire::{DecodeError, Decoder, Encoder, Wire, wire_enum};
 
 use crate::switchover::{Fence, Switchover};
 use crate::synchrony::InSyncMirrors;
+use crate::write_back::WriteBack;
 use crate::{BrokerState, DesiredState, LocalEpoch, MirrorState, SourceEpoch};
 
 pub const NO_LEADER: i32 = -1;
@@ -117,6 +118,8 @@ wire_struct! {
         clamped: Vec<ClampedOffset>,
         /// Those of a writable topic when it was started, in case that is taken back.
         configs_before: Configs => tag(0),
+        /// Only while the topic is writable here.
+        write_back: Option<WriteBack> => tag(1),
     }
 }
 
@@ -158,6 +161,8 @@ wire_struct! {
         hands_back: bool,
         /// It ended a drill: the source has nothing that was written here since the failover.
         undoes_failover: bool,
+        /// The same records come back to the same offsets.
+        moves_no_group: bool => tag(0),
     }
 }
 
@@ -228,6 +233,8 @@ wire_struct! {
         stop_is_of_source: bool,
         /// No person has asked for it.
         is_automatic: bool,
+        /// What differs from the source's bytes has been written back there, and so needs no rescue.
+        is_written_back: bool => tag(0),
     }
 }
 
@@ -293,6 +300,8 @@ wire_struct! {
         had_stopped_topic: bool => tag(0),
         /// The latest, running or ended.
         switchover: Option<Switchover> => tag(1),
+        /// Topics that are created here and match are written back too.
+        write_back_patterns: Vec<String> => tag(2),
     }
 }
 

@@ -33,6 +33,7 @@ mod transactions;
 mod users;
 mod verification;
 mod workers;
+mod write_back;
 
 pub use environment::Environment;
 pub use net::{Port, Ports, Socket};

@@ -45,6 +45,9 @@ pub static MIRROR_KEYS: &[KeyDef] = &[
     key("fetch.response.max.bytes", Int, "10485760", AtLeast(1), "The most to fetch at once from one broker."),
     key("fetch.backlog.max.connections", Int, "32", Between(0, 1024), "The most further connections to one broker, for partitions that are far behind. As many are used as fill the line."),
     optional("mirror.replication.throttled.rate", Long, AtLeast(1), "The most bytes per second that each node copies for this mirror. The node's key of that name limits all mirrors together."),
+    key("write.back.hold.bytes", Long, "10737418240", AtLeast(0), "How much of a partition retention and compaction leave alone because it is not written back yet."),
+    optional("write.back.principal", Text, Any, "The mirror's principal at Kafka, which write-back does not fence. Needed unless it logs in with a password or not at all."),
+    key("write.back.fenced.principals", Text, "", Any, "Further principals to fence at Kafka, separated by `;`. Needed where everyone may write."),
     key("check.max.lag.ms", Long, "30000", AtLeast(0), "The lag above which the mirror is not ready."),
     key("check.max.contact.age.ms", Long, "30000", AtLeast(0), "The source's silence above which the mirror is not ready."),
     key("check.max.group.age.ms", Long, "60000", AtLeast(0), "The age of the group offsets above which the mirror is not ready."),
@@ -112,6 +115,9 @@ pub struct MirrorSettings {
     pub backlog_connections: usize,
     /// Bytes per second on each node.
     pub throttled_rate: Option<u64>,
+    pub write_back_hold_bytes: u64,
+    pub write_back_principal: Option<String>,
+    pub write_back_fenced_principals: Vec<String>,
     pub check_limits: Limits,
     /// Codes of findings, in lower case.
     pub check_ignored: Vec<String>,
@@ -174,6 +180,12 @@ impl MirrorSettings {
             fetch_response_max_bytes: values.get("fetch.response.max.bytes")?,
             backlog_connections: values.get("fetch.backlog.max.connections")?,
             throttled_rate: values.optional("mirror.replication.throttled.rate")?,
+            write_back_hold_bytes: values.get("write.back.hold.bytes")?,
+            write_back_principal: match &principals(&values, "write.back.principal")?[..] {
+                [_, _, ..] => return Err(SettingsError::invalid("write.back.principal", "name only one")),
+                one => one.first().cloned(),
+            },
+            write_back_fenced_principals: principals(&values, "write.back.fenced.principals")?,
             check_limits: Limits {
                 max_lag_ms: values.get("check.max.lag.ms")?,
                 max_contact_age_ms: values.get("check.max.contact.age.ms")?,
@@ -185,6 +197,20 @@ impl MirrorSettings {
             check_ignored: list_items(values.text("check.ignore")).map(str::to_ascii_lowercase).collect(),
         })
     }
+}
+
+/// Separated as in Kafka's `super.users`, since a certificate's name has commas.
+fn principals(values: &Values<'_>, key: &str) -> Result<Vec<String>, SettingsError> {
+    let principal = |item: &str| match item.split_once(':').map(|(kind, name)| (kind.trim(), name.trim())) {
+        Some((kind, name)) if !kind.is_empty() && !["", "*"].contains(&name) => {
+            Ok(format!("{}:{name}", if kind.eq_ignore_ascii_case("user") { "User" } else { kind }))
+        }
+        _ => Err(SettingsError::invalid(
+            key,
+            format!("{} is not one principal, such as User:app", quoted(item)),
+        )),
+    };
+    values.text(key).split(';').map(str::trim).filter(|item| !item.is_empty()).map(principal).collect()
 }
 
 /// A mirror's keys for DescribeConfigs. Keys without effect are left out, as any of them may be a secret.

@@ -18,6 +18,7 @@ pub mod switchover;
 pub mod synchrony;
 mod uuid;
 pub mod verification;
+pub mod write_back;
 
 pub use api::{Api, Request};
 pub use decoder::{DecodeError, Decoder};

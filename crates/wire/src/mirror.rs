@@ -5,6 +5,7 @@
 use crate::prelude::*;
 use crate::readiness::SpaceForecast;
 use crate::synchrony::SynchronyStatus;
+use crate::write_back::WriteBackStatus;
 
 /// The config resource type of a mirror.
 pub const MIRROR_RESOURCE_TYPE: i8 = 64;
@@ -308,6 +309,8 @@ wire_struct! {
         /// What the leader has copied since it opened the partition.
         copied_bytes: i64 = -1 => tag(6),
         copied_records: i64 = -1 => tag(7),
+        /// While it is written back. Its `state_value` is STOPPED then.
+        write_back: Option<WriteBackStatus> => tag(8),
     }
 }
 

@@ -82,6 +82,8 @@ wire_struct! {
         reverse_name: Option<String>,
         /// Settings of the reverse mirror. Its address is by default what this listener advertises.
         reverse_config: Vec<MirrorConfig>,
+        /// Returns topics that are written back to Kafka. The fence is then here, and `Finishing` mirrors them again.
+        is_back: bool => tag(0),
     }
 }
 
@@ -112,6 +114,9 @@ wire_struct! {
         /// By the destination's clock: just before the fence was asked for, and when the last partition took writes.
         fenced_at_ms: i64 = -1,
         writable_at_ms: i64 = -1,
+        is_back: bool => tag(0),
+        /// What a switchover back changes, in order.
+        changes: Vec<String> => tag(1),
     }
 }
 

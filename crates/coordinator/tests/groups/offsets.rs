@@ -71,7 +71,13 @@ fn change_seen_while_the_group_is_active_waits_and_is_cancelled_by_a_commit_or_a
 }
 
 fn end_a_drill(story: &mut Story, offset: i64) {
-    let cut = Cut { epoch: LocalEpoch(1020), offset, hands_back: true, undoes_failover: true };
+    let cut = Cut {
+        epoch: LocalEpoch(1020),
+        offset,
+        hands_back: true,
+        undoes_failover: true,
+        moves_no_group: false,
+    };
     let id = story.topic_id();
     story.edit(|draft| assert!(draft.edit_partitions(id, |partition| partition.cuts.push(cut.clone()))));
 }

@@ -1,7 +1,7 @@
 //! The mirror RPCs that only read.
 
 use odraz_metadata::mirrors::parse_patterns;
-use odraz_metadata::{Mirror, Topic};
+use odraz_metadata::{Image, Mirror, Topic};
 use odraz_wire::acl::Operation;
 use odraz_wire::mirror::*;
 use odraz_wire::{ApiError, ErrorCode};
@@ -96,7 +96,7 @@ pub async fn describe(
             described.topics = view
                 .image
                 .topics_of(&mirror_name)
-                .filter_map(|topic| describe_topic(gathered.as_ref(), topic, &request))
+                .filter_map(|topic| describe_topic(&view.image, gathered.as_ref(), topic, &request))
                 .collect();
             described.syncs = gathered.unwrap_or_default().syncs.into_values().collect();
         }
@@ -106,6 +106,7 @@ pub async fn describe(
 }
 
 fn describe_topic(
+    image: &Image,
     gathered: Option<&Gathered>,
     topic: &Topic,
     request: &DescribeClusterMirrorsRequest,
@@ -117,12 +118,12 @@ fn describe_topic(
     let partitions = topic
         .partitions
         .iter()
-        .filter(|partition| partition.progress.is_some())
+        .filter(|partition| partition.progress.is_some() || topic.write_back().is_some())
         .filter(|partition| wanted.is_none_or(|indexes| indexes.contains(&partition.index)));
     let partitions = partitions
         .map(|partition| {
             let mut status =
-                gathered.map_or_else(|| mirror::stored_status(partition), |it| it.status(partition));
+                gathered.map_or_else(|| mirror::stored_status(image, partition), |it| it.status(partition));
             // Until the cut, the log's end says nothing about how much is copied.
             if partition.alignment().is_some() || partition.owed_cut(partition.leader).is_some() {
                 (status.destination_offset, status.lag_ms, status.lag_bytes) = (-1, -1, -1);

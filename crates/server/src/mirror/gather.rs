@@ -21,6 +21,7 @@ const PATIENCE: Duration = Duration::from_secs(2);
 
 #[derive(Default)]
 pub struct Gathered {
+    image: Arc<Image>,
     pub partitions: BTreeMap<PartitionId, NodePartitionState>,
     pub syncs: BTreeMap<String, DescribedSync>,
     pub synced_offsets: Vec<SyncedOffset>,
@@ -28,7 +29,7 @@ pub struct Gathered {
 
 impl Gathered {
     pub fn status(&self, partition: &PartitionRecord) -> DescribedPartition {
-        let mut status = stored_status(partition);
+        let mut status = stored_status(&self.image, partition);
         match self.partitions.get(&partition.id()) {
             // The other node's metadata may be a moment older or newer.
             Some(found) if found.status.state_value == status.state_value => return found.status.clone(),
@@ -43,6 +44,9 @@ impl Gathered {
                     .error_message
                     .get_or_insert(format!("its leader, node {}, does not answer", partition.leader)),
             ),
+        }
+        if let Some(write_back) = &mut status.write_back {
+            write_back.error_message = write_back.error_message.take().or(status.error_message.clone());
         }
         status
     }
@@ -75,7 +79,7 @@ pub async fn gather(node: &Arc<Node>, request: ReadNodeMirrorState) -> Gathered 
         }
     };
     let asked = image.brokers.keys().copied().filter(|id| *id == node.id() || image.is_active(*id));
-    let mut gathered = Gathered::default();
+    let mut gathered = Gathered { image: image.clone(), ..Default::default() };
     for (id, state) in join_all(asked.map(ask)).await {
         let Some(NodeMirrorState { partitions, syncs, synced_offsets }) = state else {
             let error_message = Some(format!("node {id}, which syncs some of the groups, does not answer"));

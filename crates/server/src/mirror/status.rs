@@ -2,18 +2,22 @@
 
 use std::sync::atomic::Ordering;
 
-use odraz_metadata::{MirrorState, PartitionRecord};
+use odraz_metadata::{Image, MirrorState, PartitionRecord, Progress};
 use odraz_wire::mirror::{DescribedPartition, DescribedSync};
 
 use crate::node::Node;
 use crate::replicas::{Replica, View};
+use crate::write_back;
 
 const NOT_RETRIED: i16 = -1;
 
-/// What the metadata alone says.
-pub fn stored_status(partition: &PartitionRecord) -> DescribedPartition {
-    let progress = partition.progress.clone().unwrap_or_default();
+/// What the metadata alone says. A partition that was added after the failover counts as stopped.
+pub fn stored_status(image: &Image, partition: &PartitionRecord) -> DescribedPartition {
+    let progress =
+        partition.progress.clone().unwrap_or(Progress { state: MirrorState::Stopped, ..Default::default() });
+    let topic = image.topics.get(&partition.topic_id);
     DescribedPartition {
+        write_back: topic.and_then(|topic| write_back::stored_status(topic, partition.index)),
         partition_index: partition.index,
         state_value: progress.state.name().to_owned(),
         error_message: progress.error,
@@ -28,7 +32,8 @@ pub fn stored_status(partition: &PartitionRecord) -> DescribedPartition {
 
 /// The status as the partition's leader knows it.
 pub fn describe_partition(node: &Node, view: &View, partition: &PartitionRecord) -> DescribedPartition {
-    let (mut described, state) = (stored_status(partition), partition.mirror_state().unwrap_or_default());
+    let mut described = stored_status(&view.image, partition);
+    let state = partition.mirror_state().unwrap_or(MirrorState::Stopped);
     described.error_message = described.error_message.or_else(|| view.offline.get(&partition.id()).cloned());
     let Some(replica) = view.replicas.get(&partition.id()) else { return described };
     let offsets = replica.reader.offsets();
@@ -37,6 +42,11 @@ pub fn describe_partition(node: &Node, view: &View, partition: &PartitionRecord)
     described.copied_bytes = replica.counters.copied_bytes.load(Ordering::Relaxed).cast_signed();
     described.copied_records = replica.counters.copied_records.load(Ordering::Relaxed).cast_signed();
     described.synchrony = crate::synchrony::describe_copy(node, &view.image, partition, replica);
+    described.write_back = view
+        .image
+        .topics
+        .get(&partition.topic_id)
+        .and_then(|topic| write_back::describe(node, topic, replica));
     described.last_contact_ms = health.contact_age_ms.unwrap_or(-1);
     if state.is_copying() || state == MirrorState::Stopping {
         let too_few = || {

@@ -58,7 +58,7 @@ impl Facts {
                 // A node that is there may not have heard yet that it leads.
                 let is_taking_over = !is_described && nodes.get(&record.leader).is_some_and(Result::is_ok);
                 if is_taking_over {
-                    status = stored_status(record);
+                    status = stored_status(&image, record);
                 }
                 let past = pasts.remove(&record.id());
                 // Until a copy has caught up once, its lag is the age of a record, whose time may lie ahead.

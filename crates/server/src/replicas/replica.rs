@@ -166,6 +166,7 @@ pub struct Replica {
     pub copy_status: Mutex<CopyStatus>,
     /// What the source last said of this copy, if its mirror is synchronous.
     pub heard: Mutex<Option<Heard>>,
+    pub write_back: Mutex<crate::write_back::Progress>,
     pub delayed_starts: Mutex<DelayedStarts>,
     pub postponed: Mutex<Postponed>,
     pub clearances: Mutex<Clearances>,
@@ -203,6 +204,7 @@ impl Replica {
             signal: Signal::default(),
             copy_status: Mutex::default(),
             heard: Mutex::default(),
+            write_back: Mutex::default(),
             delayed_starts: Mutex::default(),
             postponed: Mutex::default(),
             clearances: Mutex::default(),

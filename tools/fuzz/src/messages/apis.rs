@@ -5,6 +5,7 @@ use odraz_wire::frame::{self, RequestHeader};
 use odraz_wire::{Api, Request};
 use odraz_wire::{
     acl::*, cluster::*, messages::*, mirror::*, readiness::*, switchover::*, synchrony::*, verification::*,
+    write_back::*,
 };
 
 use crate::codec::filled;
@@ -90,5 +91,5 @@ codecs! {
     SaslAuthenticateRequest, SaslHandshakeRequest, ShareAcknowledgeRequest, ShareFetchRequest,
     ShareGroupDescribeRequest, ShareGroupHeartbeatRequest, StartMirrorTopicsRequest,
     StopMirrorTopicsRequest, SwitchOverRequest, SyncGroupRequest, TxnOffsetCommitRequest,
-    UnregisterBrokerRequest, VerifyMirrorRequest, WriteTxnMarkersRequest,
+    UnregisterBrokerRequest, VerifyMirrorRequest, WriteBackRequest, WriteTxnMarkersRequest,
 }

@@ -39,6 +39,8 @@ pub struct Finding {
     pub source_offsets: Range<i64>,
     /// Neither a topic ID nor a batch shows that the source's topic is the one that was copied.
     pub may_be_another_topic: bool,
+    /// Write-back has brought the source all that the cut takes.
+    pub is_written_back: bool,
 }
 
 impl Subject {
@@ -89,15 +91,20 @@ impl Comparison {
         // Following the source's start is plain mirroring if the records came from there.
         let are_own = alignment.was_writable && !alignment.stop_is_of_source;
         let dropped_below = if follows_start && are_own { self.source_offsets.start.min(offset) } else { 0 };
+        let is_written_back =
+            alignment.is_written_back && self.source_offsets.end >= replica.reader.offsets().end;
+        // Only a proposal has no epoch. One for write-back wants the offset alone, and counting reads the log.
+        let is_counted = !is_written_back && !(alignment.is_written_back && alignment.epoch.0 == 0);
         let cut = PlannedCut {
             partition_index: replica.id.index,
             offset,
-            record_count: count_records(&replica.reader, offset)?,
+            record_count: if is_counted { count_records(&replica.reader, offset)? } else { 0 },
             older_offset_count: count_unexpired(replica, dropped_below, now_ms)?,
             is_copied_afresh: (1..replica.reader.cleaning_reach()).contains(&offset),
         };
         Ok(Finding {
             cut,
+            is_written_back,
             may_be_another_topic: self.subject.remote.topic_id.is_zero()
                 && !self.search.has_found_same_batch(),
             remote: self.subject.remote,

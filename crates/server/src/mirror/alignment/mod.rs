@@ -98,7 +98,8 @@ async fn conclude(
     turns: &Semaphore,
 ) -> Result<CommonPoint, Trouble> {
     let (cut, mirror, topic) = (&finding.cut, &source.name, &replica.topic);
-    if let Some(need) = consent_needed(mirror, topic, replica.id.topic_id, std::slice::from_ref(cut)) {
+    let need = consent_needed(mirror, topic, replica.id.topic_id, std::slice::from_ref(cut));
+    if let Some(need) = need.filter(|_| !finding.is_written_back) {
         if !alignment.may_cut {
             return Err(Trouble::Lasting(format!(
                 "{need}; or make it writable with `odraz mirror failover`"
@@ -126,5 +127,6 @@ async fn conclude(
         }
     }
     let log_start = replica.reader.offsets().start;
-    Ok(CommonPoint { offset: cut.offset, log_start, source_epoch, has_fresh_copy: cut.is_copied_afresh })
+    let (has_fresh_copy, is_written_back) = (cut.is_copied_afresh, finding.is_written_back);
+    Ok(CommonPoint { offset: cut.offset, log_start, source_epoch, has_fresh_copy, is_written_back })
 }
