@@ -43,6 +43,13 @@ impl Cluster {
         *self.preferred.lock() = address;
     }
 
+    /// Closes the idle connections to the broker that [`Self::call_any`] turns to, which may hang. The next call then
+    /// goes to whichever answers first.
+    pub fn distrust_informant(&self) {
+        let preferred = self.preferred.lock().clone();
+        self.idle.lock().retain(|address, _| Some(address) != preferred.as_ref());
+    }
+
     /// The broker that [`Self::call_any`] turns to, if it was reached at the address that it advertises.
     pub fn informant(&self) -> Option<i32> {
         let preferred = self.preferred.lock().clone()?;

@@ -13,7 +13,9 @@ mod share;
 mod transactions;
 mod turn;
 
-pub use offsets::{FetchedOffsets, Marker, SharePosition, SourceOffset, SyncOutcome};
+pub use offsets::{
+    ExportedGroup, ExportedOffset, FetchedOffsets, Marker, SharePosition, SourceOffset, SyncOutcome,
+};
 pub use records::Identity;
 pub use shard::GroupShard;
 pub use shard::Stager;

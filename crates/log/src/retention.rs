@@ -33,7 +33,12 @@ impl LogReader {
 impl Log {
     /// Moves the log start to [`LogReader::retention_start`]. The next flush frees the space.
     pub fn apply_retention(&mut self, retention: Retention, now_ms: i64) -> Result<()> {
-        let Some(start) = self.reader().retention_start(retention, now_ms) else { return Ok(()) };
+        self.reader()
+            .retention_start(retention, now_ms)
+            .map_or(Ok(()), |start| self.delete_segments_below(start))
+    }
+
+    pub fn delete_segments_below(&mut self, start: i64) -> Result<()> {
         // The sealed segments go first: dropping the active one takes a new file, which a full disk may refuse.
         let active_base = self.shared.state.lock().active.base();
         self.advance_start(start.min(active_base))?;

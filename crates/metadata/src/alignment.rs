@@ -10,7 +10,7 @@ use crate::cluster::require_failback_level;
 use crate::mirror_topics::{self, Beginning, SourceTopic, check_same_topic, refuse_loop};
 use crate::{
     Alignment, Cut, DesiredState, Draft, Link, LocalEpoch, MirrorState, OwedCut, PartitionRecord,
-    SourceEpoch, Topic,
+    SourceEpoch, Stop, Topic,
 };
 
 /// Beyond this many, the oldest two count as one.
@@ -39,8 +39,16 @@ pub fn start(
     beginning: Beginning,
     may_cut: bool,
 ) -> Result<bool, ApiError> {
+    if let Some(link) = local.record.link.as_ref().filter(|_| local.write_back().is_some()) {
+        let (name, mirror) = (local.name(), &link.mirror);
+        return Err(ErrorCode::INVALID_CLUSTER_MIRROR_STATE.because(format!(
+            "{name} is written back to the source; to return to that, run `odraz mirror switchover {mirror} --back \
+             --topics {name}`, or first end it with `odraz mirror write-back {mirror} --stop --topics {name}`"
+        )));
+    }
     if local.active_link().is_none() {
-        return reopen(draft, mirror, local, source, configs, beginning, may_cut).map(|()| true);
+        let alignment = Alignment { may_cut, ..Default::default() };
+        return reopen(draft, mirror, local, source, configs, beginning, alignment).map(|()| true);
     }
     let has_moved = mirror_topics::start(draft, mirror, source, configs, Uuid::ZERO, beginning)?;
     let is_paused =
@@ -65,14 +73,14 @@ pub fn start(
 }
 
 /// Mirrors a topic that is writable here.
-fn reopen(
+pub(crate) fn reopen(
     draft: &mut Draft,
     mirror: &str,
     local: &Topic,
     source: &SourceTopic,
     configs: &Properties,
     beginning: Beginning,
-    may_cut: bool,
+    alignment: Alignment,
 ) -> Result<(), ApiError> {
     let (name, here, there) = (local.name(), local.partitions.len(), source.leader_epochs.len());
     refuse_loop(draft.image(), source)?;
@@ -88,7 +96,8 @@ fn reopen(
              missing ones at the source first"
         )));
     }
-    let old_link = local.record.link.clone().unwrap_or_default();
+    let mut old_link = local.record.link.clone().unwrap_or_default();
+    let write_back = old_link.write_back.take();
     let stop_is_of_source = old_link.upstream_cluster_ids.first() == source.upstream_cluster_ids.first();
     mirror_topics::grow(draft, local, source, beginning.now_ms)?;
     draft.edit_topic(local.record.id, |topic| {
@@ -101,6 +110,7 @@ fn reopen(
             source_topic_id: source.id,
             upstream_cluster_ids: source.upstream_cluster_ids.clone(),
             configs_before,
+            write_back: None,
             ..old_link
         });
     });
@@ -109,11 +119,13 @@ fn reopen(
             let progress = partition.progress.get_or_insert_default();
             // `started_at_ms` stays: the log may have been behind for long enough to miss tombstones.
             progress.start_timestamp = beginning.start_timestamp;
-            let stop_is_of_source = stop_is_of_source && progress.stop.is_some();
+            // A topic that write-back has recreated holds none of the batches that were copied.
+            let written = write_back.as_ref().and_then(|write_back| write_back.partition(partition.index));
+            let is_intact = |stop: &Stop| written.is_none_or(|it| it.from_offset >= stop.last_mirror_offset);
+            let stop_is_of_source = stop_is_of_source && progress.stop.as_ref().is_some_and(is_intact);
             partition.leader_epoch = partition.leader_epoch.clear_of(*source_epoch);
             partition.insync_mirrors = Default::default();
-            let alignment =
-                Alignment { may_cut, was_writable: true, stop_is_of_source, ..Default::default() };
+            let alignment = Alignment { was_writable: true, stop_is_of_source, ..alignment.clone() };
             begin(partition, MirrorState::LogAlignment, alignment);
         });
     }

@@ -48,6 +48,12 @@ pub fn delete_mirror(draft: &mut Draft, name: &str) -> Result<(), ApiError> {
             topic.name()
         )));
     }
+    if let Some(topic) = crate::write_back::topics(&image, name).next() {
+        return Err(ErrorCode::INVALID_CLUSTER_MIRROR_STATE.because(format!(
+            "topic {} of mirror {name} is written back; `odraz mirror write-back {name} --all --stop` ends that",
+            topic.name()
+        )));
+    }
     let is_fenced_in_vain = |topic: &String| !switchover::is_stopped(&image, topic);
     if let Some(running) = switchover::running(&image, name)
         && running.status.phase != Phase::Finishing

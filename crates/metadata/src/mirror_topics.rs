@@ -87,6 +87,8 @@ pub(crate) fn check_same_topic(local: &Topic, source: &SourceTopic) -> Result<()
             source.id == local.record.id
                 || link.upstream_cluster_ids.last() == source.upstream_cluster_ids.last()
         }
+        // Write-back gives a topic that it creates at the source another ID.
+        Some(link) if link.source_topic_id == source.id => true,
         // Its mirror has been deleted. The batches will tell.
         None if source.id.is_zero() => local.partitions.iter().any(|partition| partition.progress.is_some()),
         _ => source.id == local.record.id,

@@ -24,6 +24,10 @@ pub fn rescue_topic_name(topic: &str, id: Uuid) -> String {
     name
 }
 
+pub fn is_rescue_topic(name: &str) -> bool {
+    name.starts_with(PREFIX)
+}
+
 /// Creates the rescue topic with `spare_id`, or makes sure that the one which exists keeps all. Returns its ID.
 pub fn ensure(draft: &mut Draft, topic_id: Uuid, spare_id: Uuid) -> Result<Uuid, ApiError> {
     let topic = draft.image().topics.get(&topic_id).cloned().ok_or(ErrorCode::UNKNOWN_TOPIC_ID)?;

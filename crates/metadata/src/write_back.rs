@@ -10,8 +10,9 @@ use odraz_wire::prelude::*;
 
 use crate::cluster::require_write_back_level;
 use crate::mirror_topics::edit_link;
+use crate::rescue::is_rescue_topic;
 use crate::topics::is_internal;
-use crate::{Configs, DesiredState, Draft, Image, Link, Topic, mirrors, switchover};
+use crate::{Configs, DesiredState, Draft, Image, Link, LocalEpoch, PartitionId, Topic, mirrors, switchover};
 
 wire_struct! {
     pub struct WriteBack {
@@ -45,6 +46,12 @@ wire_struct! {
         from_offset: i64,
         /// Between `from_offset` and this, the log here had nothing left to copy.
         first_offset: i64,
+        /// Those offsets are filled with records, which are then deleted. Otherwise they get markers.
+        deletes_padding: bool,
+        /// The highest that a leader has claimed for its markers.
+        producer_epoch: i16,
+        /// Kafka has records that were written back, and then lost here.
+        has_lost_records: bool,
         failure: Option<Failure>,
     }
 }
@@ -54,6 +61,18 @@ wire_struct! {
         message: String,
         /// Kafka's log differs for good, so the topic has to be recreated.
         has_diverged: bool,
+    }
+}
+
+impl Failure {
+    const BEFORE_WAY_OUT: &str = ". The way out: ";
+
+    pub fn new(cause: &str, way_out: &str, has_diverged: bool) -> Self {
+        Self { message: format!("{cause}{}{way_out}", Self::BEFORE_WAY_OUT), has_diverged }
+    }
+
+    pub fn cause(&self) -> &str {
+        self.message.split(Self::BEFORE_WAY_OUT).next().unwrap_or_default()
     }
 }
 
@@ -92,7 +111,9 @@ pub fn unlinked<'a>(
     chosen: &Patterns,
 ) -> Result<Vec<&'a Arc<Topic>>, ApiError> {
     let excluded = &image.mirror(mirror)?.valid_settings()?.topics_exclude;
-    let is_chosen = |name: &str| chosen.matches(name) && !excluded.matches(name) && !is_internal(name);
+    let is_chosen = |name: &str| {
+        chosen.matches(name) && !excluded.matches(name) && !is_internal(name) && !is_rescue_topic(name)
+    };
     Ok(image
         .topics_by_name()
         .filter(|topic| topic.record.link.is_none() && is_chosen(topic.name()))
@@ -115,14 +136,18 @@ pub fn start(
     let (image, name) = (draft.image(), seen.name());
     require_write_back_level(image)?;
     let upstream_cluster_ids = Vec::from_iter(image.mirror(mirror)?.record.source_cluster_id.clone());
-    let is_as_seen = |now: &&Arc<Topic>| {
-        (now.record.incarnation, &now.record.link) == (seen.record.incarnation, &seen.record.link)
-            && now.record.fence.holder.is_none()
+    require_no_switchover(image, mirror)?;
+    // The leaders of partitions that are running go on changing those.
+    let essence = |topic: &Topic| {
+        let mut link = topic.record.link.clone();
+        link.iter_mut().flat_map(|link| &mut link.write_back).for_each(|it| it.partitions.clear());
+        (topic.record.incarnation, link)
     };
+    let is_as_seen = |now: &&Arc<Topic>| essence(now) == essence(seen) && now.record.fence.holder.is_none();
     image.topic(name).filter(is_as_seen).ok_or_else(|| {
         ErrorCode::LEADER_NOT_AVAILABLE.because(format!("{name} has just changed here; repeat the command"))
     })?;
-    let write_back = Some(WriteBack { number: draft.next_version(), stopped_at_ms: -1, ..planned.clone() });
+    let mut write_back = WriteBack { number: draft.next_version(), stopped_at_ms: -1, ..planned.clone() };
     draft.edit_topic(seen.record.id, |topic| {
         let link = topic.link.get_or_insert(Link {
             mirror: mirror.to_owned(),
@@ -130,7 +155,13 @@ pub fn start(
             upstream_cluster_ids,
             ..Default::default()
         });
-        (link.source_topic_id, link.write_back) = (kafka_id, write_back);
+        if let Some(old) = link.write_back.take().filter(|old| old.producer_id == write_back.producer_id) {
+            for (new, old) in write_back.partitions.iter_mut().zip(&old.partitions) {
+                new.producer_epoch = old.producer_epoch;
+            }
+            write_back.partitions.extend(old.partitions.into_iter().skip(planned.partitions.len()));
+        }
+        (link.source_topic_id, link.write_back) = (kafka_id, Some(write_back));
     });
     Ok(())
 }
@@ -175,4 +206,65 @@ pub fn edit(draft: &mut Draft, topic_id: Uuid, number: u64, change: impl FnOnce(
             link.write_back.as_mut().map_or((), |found| change(found, &mut link.source_topic_id))
         });
     }
+}
+
+/// One leader's turn at writing one partition back.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Term {
+    pub partition: PartitionId,
+    pub number: u64,
+    pub leader_epoch: LocalEpoch,
+}
+
+/// Changes the partition's state, unless the term is over.
+pub fn edit_partition<T>(
+    draft: &mut Draft,
+    term: Term,
+    change: impl FnOnce(&mut WrittenPartition) -> T,
+) -> Option<T> {
+    draft
+        .image()
+        .partition(term.partition)
+        .filter(|partition| partition.leader_epoch == term.leader_epoch)?;
+    let mut result = None;
+    edit(draft, term.partition.topic_id, term.number, |write_back, _| {
+        result = write_back.partitions.get_mut(term.partition.index as usize).map(change);
+    });
+    result
+}
+
+/// A producer epoch above the one that has `landed` at Kafka, and above all that were claimed before.
+pub fn claim_epoch(draft: &mut Draft, term: Term, landed: i16) -> Option<i16> {
+    edit_partition(draft, term, |partition| {
+        partition.producer_epoch = partition.producer_epoch.max(landed).saturating_add(1);
+        partition.producer_epoch
+    })
+}
+
+/// The topics, unless one of them is not written back, or will not catch up by itself.
+pub fn running_topics<'a>(
+    image: &'a Image,
+    mirror: &str,
+    names: &[String],
+) -> Result<Vec<&'a Arc<Topic>>, ApiError> {
+    let running = |name: &String| {
+        let is_of_mirror =
+            |topic: &&Arc<Topic>| topic.record.link.as_ref().is_some_and(|it| it.mirror == mirror);
+        let found =
+            image.topic(name).filter(is_of_mirror).and_then(|topic| Some((topic, topic.write_back()?)));
+        let (topic, write_back) = found.ok_or_else(|| {
+            format!(
+                "{name} is not written back; run `odraz mirror write-back {mirror} --topics {name}` first"
+            )
+        })?;
+        let mut failures = write_back.partitions.iter().enumerate();
+        match failures.find_map(|(index, partition)| Some((index, partition.failure.as_ref()?))) {
+            Some((index, failure)) => {
+                Err(format!("the write-back of {name}-{index} has failed: {}", failure.message))
+            }
+            None => Ok(topic),
+        }
+    };
+    let topics = names.iter().map(running).collect::<Result<_, _>>();
+    topics.map_err(|problem| ErrorCode::INVALID_CLUSTER_MIRROR_STATE.because(problem))
 }

@@ -1,5 +1,6 @@
 //! A borrowed view of stored batches.
 
+use crate::header::TRANSACTIONAL;
 use crate::{BatchError, BatchHeader, CRC_START, HEADER_BYTES, Records};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -77,5 +78,24 @@ pub fn stamp(bytes: &mut [u8], base_offset: i64, leader_epoch: i32) -> Result<()
     let front = bytes.first_chunk_mut::<HEADER_BYTES>().ok_or(BatchError::Incomplete)?;
     let header = BatchHeader::parse(front)?;
     *front = BatchHeader { base_offset, partition_leader_epoch: leader_epoch, ..header }.to_bytes();
+    Ok(())
+}
+
+/// Makes the one batch in `bytes` a producer's, outside any transaction and with no place in a log yet. It gets a new
+/// CRC, so the old one must have been checked.
+pub fn reassign(bytes: &mut [u8], producer_id: i64, epoch: i16, sequence: i32) -> Result<(), BatchError> {
+    let (front, records) = bytes.split_first_chunk_mut::<HEADER_BYTES>().ok_or(BatchError::Incomplete)?;
+    let old = BatchHeader::parse(front)?;
+    let mut header = BatchHeader {
+        base_offset: 0,
+        partition_leader_epoch: -1,
+        attributes: old.attributes & !TRANSACTIONAL,
+        producer_id,
+        producer_epoch: epoch,
+        base_sequence: sequence,
+        ..old
+    };
+    header.crc = header.crc_with(records);
+    *front = header.to_bytes();
     Ok(())
 }

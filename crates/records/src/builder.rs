@@ -1,9 +1,7 @@
 //! Writing batches.
 
 use crate::header::{CODEC_MASK, CONTROL, DELETE_HORIZON, LOG_APPEND_TIME, PREFIX_BYTES, TRANSACTIONAL};
-use crate::{
-    BatchError, BatchHeader, CRC_START, Compression, HEADER_BYTES, MAGIC, NO_PRODUCER_ID, Record, varint,
-};
+use crate::{BatchError, BatchHeader, Compression, HEADER_BYTES, MAGIC, NO_PRODUCER_ID, Record, varint};
 
 #[derive(Clone, Debug)]
 pub struct BatchBuilder {
@@ -11,6 +9,8 @@ pub struct BatchBuilder {
     compression: Compression,
     append_time_ms: Option<i64>,
     records: Vec<u8>,
+    /// The record being written. It is kept for its memory.
+    body: Vec<u8>,
     next_offset: i64,
     last_offset: i64,
     offsets_rise: bool,
@@ -38,6 +38,7 @@ impl BatchBuilder {
             compression: Compression::None,
             append_time_ms: None,
             records: Vec::new(),
+            body: Vec::new(),
             next_offset: base_offset,
             last_offset: base_offset,
             offsets_rise: true,
@@ -118,17 +119,19 @@ impl BatchBuilder {
         self.next_offset = record.offset.saturating_add(1);
         self.last_offset = self.last_offset.max(record.offset);
 
-        let mut body = vec![0];
-        varint::write_i64(&mut body, record.timestamp.wrapping_sub(self.header.base_timestamp));
-        varint::write_i64(&mut body, record.offset.wrapping_sub(self.header.base_offset));
-        varint::write_bytes(&mut body, record.key);
-        varint::write_bytes(&mut body, record.value);
-        varint::write_i64(&mut body, record.headers.len() as i64);
+        let body = &mut self.body;
+        body.clear();
+        body.push(0);
+        varint::write_i64(body, record.timestamp.wrapping_sub(self.header.base_timestamp));
+        varint::write_i64(body, record.offset.wrapping_sub(self.header.base_offset));
+        varint::write_bytes(body, record.key);
+        varint::write_bytes(body, record.value);
+        varint::write_i64(body, record.headers.len() as i64);
         for header in &record.headers {
-            varint::write_bytes(&mut body, Some(header.key));
-            varint::write_bytes(&mut body, header.value);
+            varint::write_bytes(body, Some(header.key));
+            varint::write_bytes(body, header.value);
         }
-        varint::write_bytes(&mut self.records, Some(&body));
+        varint::write_bytes(&mut self.records, Some(body));
         self
     }
 
@@ -150,8 +153,7 @@ impl BatchBuilder {
             self.compression.compress(&self.records, &mut bytes)?;
         }
         header.batch_length = i32::try_from(bytes.len() - PREFIX_BYTES).map_err(|_| invalid("length"))?;
-        header.crc =
-            crc32c::crc32c_append(crc32c::crc32c(&header.to_bytes()[CRC_START..]), &bytes[HEADER_BYTES..]);
+        header.crc = header.crc_with(&bytes[HEADER_BYTES..]);
         bytes[..HEADER_BYTES].copy_from_slice(&header.to_bytes());
         Ok(bytes)
     }

@@ -106,6 +106,10 @@ impl BatchHeader {
         bytes
     }
 
+    pub(crate) fn crc_with(&self, records: &[u8]) -> u32 {
+        crc32c::crc32c_append(crc32c::crc32c(&self.to_bytes()[CRC_START..]), records)
+    }
+
     /// The last offset that the batch spans. Compaction may have removed the record there.
     pub fn last_offset(&self) -> i64 {
         self.base_offset.saturating_add(self.last_offset_delta.into())

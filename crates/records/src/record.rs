@@ -32,6 +32,10 @@ pub struct Records<'a> {
 }
 
 impl Records<'_> {
+    pub fn size_bytes(&self) -> usize {
+        self.bytes.len()
+    }
+
     /// Nothing follows an error. Bytes after the last record are one.
     pub fn iter(&self) -> RecordIter<'_> {
         RecordIter { header: &self.header, rest: &self.bytes, records_left: self.header.record_count }

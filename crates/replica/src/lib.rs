@@ -17,6 +17,7 @@ mod followers;
 mod read_ahead;
 mod sequences;
 mod sync_pace;
+pub mod write_back;
 
 pub use backoff::backoff_ms;
 pub use clearances::Clearances;

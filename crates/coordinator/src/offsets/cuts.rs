@@ -38,7 +38,11 @@ impl OffsetValue {
     fn follow(&mut self, cut: &Cut) {
         // Until the next sync, what the source last said is a safer place than where a drill left the group.
         let remembered = self.source.as_ref().filter(|_| cut.undoes_failover);
-        let limit = remembered.map_or(cut.offset, |source| source.offset.min(cut.offset));
+        let mut limit = remembered.map_or(cut.offset, |source| source.offset.min(cut.offset));
+        if cut.moves_no_group {
+            // The records come back under the source's epochs.
+            (limit, self.leader_epoch) = (i64::MAX, -1);
+        }
         if self.offset > limit {
             (self.offset, self.leader_epoch) = (limit, -1);
         }
@@ -90,6 +94,14 @@ mod tests {
     fn a_commit_beyond_a_cut_comes_back_to_it() {
         assert_eq!(after(120, 50, false, false), (100, false));
         assert_eq!(after(70, 50, false, false), (70, false));
+    }
+
+    #[test]
+    fn a_switchover_back_moves_no_commit() {
+        let mut value = OffsetValue { offset: 120, leader_epoch: 1003, ..Default::default() };
+        let (hands_back, undoes_failover, moves_no_group) = (true, true, true);
+        value.follow(&Cut { offset: 100, hands_back, undoes_failover, moves_no_group, ..Default::default() });
+        assert_eq!((value.offset, value.leader_epoch, value.synced), (120, -1, true));
     }
 
     #[test]

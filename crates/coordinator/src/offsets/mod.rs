@@ -1,6 +1,7 @@
 //! The committed offsets of one group.
 
 mod cuts;
+mod export;
 mod fetch;
 mod share;
 mod staged;
@@ -13,6 +14,7 @@ use odraz_metadata::{Image, Topic};
 use crate::Turn;
 use crate::records::{self, OffsetKey, OffsetValue};
 pub use cuts::has_new_cut;
+pub use export::{ExportedGroup, ExportedOffset};
 pub use fetch::FetchedOffsets;
 pub use share::SharePosition;
 pub use staged::Marker;

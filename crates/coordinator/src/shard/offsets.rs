@@ -1,5 +1,6 @@
 //! Who may commit, read and delete a group's offsets.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use odraz_metadata::{Image, PartitionId, Topic};
@@ -13,7 +14,7 @@ use super::{GroupShard, Stager};
 use crate::group::{CONSUMER_PROTOCOL_TYPE, Group, Membership};
 use crate::offsets::Offsets;
 use crate::records::{OffsetValue, StagedOffset};
-use crate::{FetchedOffsets, SourceOffset, SyncOutcome, Turn};
+use crate::{ExportedGroup, FetchedOffsets, SourceOffset, SyncOutcome, Turn};
 
 /// These hold for OffsetCommit and OffsetFetch alike.
 pub(super) const FIRST_VERSION_WITH_MEMBER_EPOCH: i16 = 9;
@@ -139,6 +140,14 @@ impl GroupShard {
             group.offsets.sync(offsets, previous_round_wall_ms, has_members, turn);
             Ok(if has_members { SyncOutcome::ActiveHere } else { SyncOutcome::Synced })
         })
+    }
+
+    /// The groups that have offsets in these topics.
+    pub fn export(&self, topics: &BTreeSet<String>) -> Vec<ExportedGroup> {
+        self.groups
+            .values()
+            .filter_map(|group| group.positions().export(&group.id, group.has_members(), topics))
+            .collect()
     }
 
     /// Each offset that is still as a source had it, with its group.

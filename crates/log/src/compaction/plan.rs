@@ -17,6 +17,8 @@ pub struct CompactionPolicy {
     pub delete_retention_ms: i64,
     /// Tombstones and transaction markers stay, however old.
     pub keeps_tombstones_and_markers: bool,
+    /// Records from here on supersede none, and none of them goes.
+    pub cleanable_below: i64,
     /// The ceiling for the map of keys. More keys take more passes.
     pub key_map_bytes: usize,
     /// A batch that is larger, stored or decompressed, is kept whole.
@@ -31,6 +33,7 @@ impl Default for CompactionPolicy {
             max_lag_ms: i64::MAX,
             delete_retention_ms: 24 * 60 * 60 * 1000,
             keeps_tombstones_and_markers: false,
+            cleanable_below: i64::MAX,
             key_map_bytes: 128 << 20,
             max_batch_bytes: 64 << 20,
         }
@@ -93,7 +96,7 @@ impl State {
             .sealed
             .split_at(self.sealed.partition_point(|segment| segment.summary.end.offset <= first_dirty));
         let is_cleanable = |segment: &&Segment| {
-            segment.summary.end.offset <= self.offsets.last_stable
+            segment.summary.end.offset <= self.offsets.last_stable.min(policy.cleanable_below)
                 && (policy.min_lag_ms <= 0 || now_ms.saturating_sub(segment.newest_ms()) >= policy.min_lag_ms)
         };
         let cleanable = &rest[..rest.iter().take_while(is_cleanable).count()];

@@ -46,12 +46,22 @@ pub fn opening_marker(topic: &str) -> Acl {
     on_topic(&marker_name(topic), EVERY_USER, Operation::ALL, Permission::DENY)
 }
 
+/// The fence while write-back has to get past it.
+pub fn single_denial(topic: &str, principal: &str) -> Acl {
+    on_topic(topic, principal, Operation::WRITE, Permission::DENY)
+}
+
+pub fn single_denial_marker(topic: &str, principal: &str) -> Acl {
+    on_topic(&marker_name(topic), principal, Operation::ALTER, Permission::DENY)
+}
+
 /// The ACL that this one marks, if it is a marker.
 pub fn marked_by(marker: &Acl) -> Option<Acl> {
     let topic = marker.resource_name.strip_suffix(MARKER_SUFFIX)?;
     match (marker.resource_type, marker.operation) {
         (ResourceType::TOPIC, Operation::WRITE) => Some(denial(topic)),
         (ResourceType::TOPIC, Operation::ALL) => Some(opening(topic)),
+        (ResourceType::TOPIC, Operation::ALTER) => Some(single_denial(topic, &marker.principal)),
         _ => None,
     }
 }

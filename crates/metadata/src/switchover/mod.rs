@@ -1,6 +1,7 @@
 //! The stored state of a switchover on both sides, and the decisions that change it.
 
 pub mod acl_fence;
+pub mod back;
 pub mod fence;
 #[cfg(test)]
 mod tests;
@@ -74,9 +75,19 @@ pub fn begin(draft: &mut Draft, mirror: &str, planned: &Switchover) -> Result<()
     }
     require_failback_level(draft.image())?;
     running(draft.image(), mirror).map_or(Ok(()), |other| Err(busy(mirror, other)))?;
-    copied_topics(draft.image(), mirror, &planned.status.topics)?;
+    moving_topics(draft.image(), mirror, &planned.status)?;
     let begun = Switchover { number: draft.next_version(), ..planned.clone() };
     mirrors::edit(draft, mirror, |record| record.switchover = Some(begun))
+}
+
+/// The switchover's topics, unless one of them can no longer move.
+pub fn moving_topics<'a>(
+    image: &'a Image,
+    mirror: &str,
+    status: &SwitchoverStatus,
+) -> Result<Vec<&'a Arc<Topic>>, ApiError> {
+    let find = if status.is_back { crate::write_back::running_topics } else { copied_topics };
+    find(image, mirror, &status.topics)
 }
 
 /// The topics, unless one of them has left the mirror or will not catch up by itself.
@@ -136,9 +147,14 @@ pub fn start_draining(draft: &mut Draft, mirror: &str, id: Uuid, now_ms: i64) ->
 
 /// Does nothing past the point of no return.
 pub fn undo(draft: &mut Draft, mirror: &str, id: Uuid, reason: &str) -> Result<(), ApiError> {
+    let status = &find(draft.image(), mirror, id)?.status;
+    if status.is_back && status.phase == Phase::Draining {
+        back::lift(draft, mirror, id)?;
+    }
     edit(draft, mirror, id, |switchover| {
         match switchover.status.phase {
             Phase::CatchingUp => enter(switchover, Phase::Undone),
+            Phase::Draining if switchover.status.is_back => enter(switchover, Phase::Undone),
             Phase::Draining => enter(switchover, Phase::Undoing),
             _ => return,
         }

@@ -29,6 +29,7 @@ mod synchrony;
 mod transactions;
 mod users;
 mod verification;
+mod write_back;
 
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -44,6 +45,7 @@ use odraz_wire::readiness::CheckMirrorRequest;
 use odraz_wire::switchover::*;
 use odraz_wire::synchrony::*;
 use odraz_wire::verification::VerifyMirrorRequest;
+use odraz_wire::write_back::WriteBackRequest;
 use odraz_wire::{Api, DecodeError, Request};
 
 use crate::access::{Access, Resource};
@@ -55,6 +57,7 @@ use crate::page::rpc::ReadNodeGroups;
 use crate::readiness::rpc::ReadNodeReadiness;
 use crate::switchover::rpc::*;
 use crate::verification::rpc::VerifyOnNode;
+use crate::write_back::rpc::WriteBackStepRequest;
 pub use admin::TOPIC_RESOURCE_TYPE;
 use answer::Answer;
 pub use answer::Outcome;
@@ -254,6 +257,7 @@ apis! {
     DescribeSynchronyRequest 0..=0 => synchrony::describe,
     CheckMirrorRequest 0..=0 => readiness::check,
     VerifyMirrorRequest 0..=0 => verification::verify,
+    WriteBackRequest 0..=0 => write_back::handle,
     QuorumMessage 0..=0 => internal::quorum_message,
     NodeHeartbeat 0..=0 => internal::heartbeat,
     ReadNodeMirrorState 0..=0 => internal::mirror_state,
@@ -266,6 +270,7 @@ apis! {
     ReadNodeGroups 0..=0 => page::between_nodes,
     VerifyOnNode 0..=0 => verification::between_nodes,
     ReadNodeReadiness 0..=0 => readiness::between_nodes,
+    WriteBackStepRequest 0..=0 => write_back::between_nodes,
 }
 
 pub async fn dispatch(peer: &Peer, frame: Bytes) -> Result<Outcome, BadRequest> {

@@ -9,6 +9,7 @@ use tracing::debug;
 use super::{Failures, is_stopping};
 use crate::node::Node;
 use crate::replicas::{Replica, Role, WriteError};
+use crate::write_back::Hold;
 
 pub(super) async fn compact_logs(node: Arc<Node>) {
     // A pass runs on a thread, which learns from this that the task has been dropped.
@@ -30,11 +31,11 @@ pub(super) async fn compact_logs(node: Arc<Node>) {
 }
 
 /// `None` if the replica is not to be compacted now.
-fn policy(node: &Node, role: &Role) -> Option<CompactionPolicy> {
+fn policy(node: &Node, replica: &Replica, role: &Role) -> Option<CompactionPolicy> {
     let (settings, partition) = (&role.rules.settings, &role.partition);
     // Records that are about to be cut must not supersede those that stay.
     let awaits_cut = role.owes_cut || partition.alignment().is_some();
-    (settings.compact && !is_stopping(role) && !awaits_cut).then(|| CompactionPolicy {
+    let policy = (settings.compact && !is_stopping(role) && !awaits_cut).then(|| CompactionPolicy {
         min_dirty_ratio: settings.min_cleanable_dirty_ratio,
         min_lag_ms: settings.min_compaction_lag_ms,
         max_lag_ms: settings.max_compaction_lag_ms.max(1),
@@ -43,13 +44,17 @@ fn policy(node: &Node, role: &Role) -> Option<CompactionPolicy> {
         keeps_tombstones_and_markers: partition.replicas.iter().any(|id| !partition.isr.contains(id)),
         key_map_bytes: node.settings.cleaner.dedupe_buffer_bytes,
         ..CompactionPolicy::default()
-    })
+    })?;
+    Some(Hold::of(&node.view().image, replica).map_or(policy, |hold| hold.limit_compaction(policy)))
 }
 
 fn due_replicas(node: &Node) -> Vec<Arc<Replica>> {
     let now_ms = node.env.wall_ms();
     let with_need = |replica: &Arc<Replica>| {
-        Some((replica.reader.compaction_need(&policy(node, &replica.role())?, now_ms)?, replica.clone()))
+        Some((
+            replica.reader.compaction_need(&policy(node, replica, &replica.role())?, now_ms)?,
+            replica.clone(),
+        ))
     };
     let mut due: Vec<_> = node.view().replicas.values().filter_map(with_need).collect();
     due.sort_by(|(left, _), (right, _)| right.total_cmp(left));
@@ -59,11 +64,17 @@ fn due_replicas(node: &Node) -> Vec<Arc<Replica>> {
 /// Returns whether more of the log is clean than before. Blocks.
 fn run_pass(node: &Node, replica: &Replica, stop: &CancellationToken) -> Result<bool, WriteError> {
     let (planned_policy, pass, before) = replica.write(|log, role| {
-        let policy = policy(node, role).ok_or(WriteError::Fenced)?;
+        let policy = policy(node, replica, role).ok_or(WriteError::Fenced)?;
         Ok((policy, log.plan_compaction(&policy, node.env.wall_ms())?, log.cleaned_offset()))
     })?;
     let Some(mut pass) = pass else { return Ok(false) };
-    let still_applies = |role: &Role| policy(node, role) == Some(planned_policy);
+    let still_applies = |role: &Role| {
+        let no_further = |now: CompactionPolicy| CompactionPolicy {
+            cleanable_below: now.cleanable_below.min(planned_policy.cleanable_below),
+            ..now
+        };
+        policy(node, replica, role).map(no_further) == Some(planned_policy)
+    };
     let (mut goes_on, mut cleaned) = (true, before);
     while goes_on && pass.prepare(&|| !stop.is_cancelled() && still_applies(&replica.role()))? {
         (goes_on, cleaned) = replica

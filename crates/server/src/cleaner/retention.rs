@@ -9,6 +9,7 @@ use tracing::info;
 use super::{Failures, is_mirrored, is_stopping};
 use crate::node::Node;
 use crate::replicas::{Replica, Role, WriteError};
+use crate::write_back::Hold;
 
 pub(super) async fn delete_old_segments(node: Arc<Node>) {
     let mut failures = Failures::default();
@@ -16,14 +17,20 @@ pub(super) async fn delete_old_segments(node: Arc<Node>) {
         node.env.tick(node.settings.cleaner.retention_check_interval).await;
         let (view, now_ms) = (node.view(), node.env.wall_ms());
         for replica in view.replicas.values() {
-            let retention = own_retention(&replica.role(), &view.image);
-            if retention.and_then(|retention| replica.reader.retention_start(retention, now_ms)).is_some() {
+            if due_start(replica, &replica.role(), &view.image, now_ms).is_some() {
                 let (node_there, replica_there) = (node.clone(), replica.clone());
                 let result = node.workers.aside(move || apply(&node_there, &replica_there, now_ms)).await;
                 failures.note(replica, "retention", &result);
             }
         }
     }
+}
+
+/// Where the log should start, if that is further on.
+fn due_start(replica: &Replica, role: &Role, image: &Image, now_ms: i64) -> Option<i64> {
+    let wanted = replica.reader.retention_start(own_retention(role, image)?, now_ms)?;
+    let start = Hold::of(image, replica).map_or(wanted, |hold| hold.limit_start(wanted));
+    (start > replica.reader.offsets().start).then_some(start)
 }
 
 /// `None` if this replica deletes nothing of its own accord.
@@ -39,12 +46,9 @@ fn own_retention(role: &Role, image: &Image) -> Option<Retention> {
 
 fn apply(node: &Node, replica: &Replica, now_ms: i64) -> Result<(), WriteError> {
     let applied = replica.write(|log, role| {
-        let retention = own_retention(role, &node.view().image).ok_or(WriteError::Fenced)?;
-        let before = log.offsets().start;
-        log.apply_retention(retention, now_ms)?;
-        if log.offsets().start > before {
-            info!("{replica}: retention has deleted the offsets below {}", log.offsets().start);
-        }
+        let start = due_start(replica, role, &node.view().image, now_ms).ok_or(WriteError::Fenced)?;
+        log.delete_segments_below(start)?;
+        info!("{replica}: retention has deleted the offsets below {}", log.offsets().start);
         Ok(())
     });
     // Only a flush frees the space, and a full disk needs it even if the active segment could not be rolled.

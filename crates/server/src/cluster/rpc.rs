@@ -118,6 +118,7 @@ wire_struct! {
         is_vouched_for: bool,
         /// Only if it is not vouched for, and has a batch.
         last_batch_header: Bytes,
+        last_stable: i64 => tag(0),
     }
 }
 

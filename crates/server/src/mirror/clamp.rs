@@ -94,6 +94,7 @@ pub fn own_log_bounds(node: &Node, view: &View, request: &ReadLogBounds) -> Vec<
             partition: partition.clone(),
             start: log.start,
             high_watermark: log.high_watermark,
+            last_stable: log.last_stable,
             last_epoch,
             is_vouched_for,
             last_batch_header: last_batch.map(|header| header.to_bytes().to_vec().into()).unwrap_or_default(),

@@ -83,11 +83,13 @@ pub async fn gather(node: &Arc<Node>, request: ReadNodeMirrorState) -> Gathered 
     for (id, state) in join_all(asked.map(ask)).await {
         let Some(NodeMirrorState { partitions, syncs, synced_offsets }) = state else {
             let error_message = Some(format!("node {id}, which syncs some of the groups, does not answer"));
-            gathered.add_sync(DescribedSync {
-                name: "groups".to_owned(),
-                error_message,
-                ..Default::default()
-            });
+            let writes_back = odraz_metadata::write_back::is_on(image, &request.mirror_name);
+            for name in
+                ["groups"].into_iter().chain(writes_back.then_some(odraz_wire::write_back::GROUPS_SYNC))
+            {
+                let (name, error_message) = (name.to_owned(), error_message.clone());
+                gathered.add_sync(DescribedSync { name, error_message, ..Default::default() });
+            }
             continue;
         };
         for state in partitions {
@@ -109,6 +111,12 @@ pub async fn gather(node: &Arc<Node>, request: ReadNodeMirrorState) -> Gathered 
 fn describe_switchover(image: &Image, mirror: &str) -> Option<DescribedSync> {
     let status = &switchover::running(image, mirror)?.status;
     let doing = match status.phase {
+        Phase::Draining if status.is_back => {
+            "a switchover back refuses writes here, and writes the rest back"
+        }
+        Phase::Finishing if status.is_back => {
+            "a switchover back has them mirrored again, and is lifting Kafka's fence"
+        }
         Phase::CatchingUp => "a switchover waits for the copy to come close",
         Phase::Draining => "a switchover is fencing the source and copying the rest",
         Phase::Finishing | Phase::Done => "a switchover has stopped them, and is finishing",

@@ -57,7 +57,7 @@ pub(super) async fn in_time<T>(call: impl Future<Output = Result<T, ApiError>>) 
         .unwrap_or(Err(ErrorCode::REQUEST_TIMED_OUT.because("it does not answer")))
 }
 
-pub(super) fn is_selected(settings: &MirrorSettings, group: &str) -> bool {
+pub fn is_selected(settings: &MirrorSettings, group: &str) -> bool {
     settings.groups_include.matches(group) && !settings.groups_exclude.matches(group)
 }
 

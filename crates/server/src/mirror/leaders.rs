@@ -234,7 +234,7 @@ fn judge(
 }
 
 /// Without an ID on either side, only the batches can tell.
-pub(super) fn is_same_topic(known_id: Uuid, found_id: Uuid) -> bool {
+pub fn is_same_topic(known_id: Uuid, found_id: Uuid) -> bool {
     known_id.is_zero() || found_id.is_zero() || known_id == found_id
 }
 

@@ -22,6 +22,7 @@ pub struct Source {
     /// As when the connections were made. Filters and intervals may be stale: read those from the image.
     pub settings: MirrorSettings,
     pub cluster: Cluster,
+    pub commits: tokio::sync::Mutex<crate::write_back::Commits>,
     pub(super) leaders: watch::Sender<Arc<Leaders>>,
     pub(super) leaders_wanted: Notify,
     pub(super) syncs: Mutex<BTreeMap<&'static str, SyncStatus>>,
@@ -53,6 +54,7 @@ impl Source {
             name: name.to_owned(),
             settings: settings.clone(),
             cluster: Cluster::new(connector.expecting(cluster_id.clone())),
+            commits: Default::default(),
             leaders: watch::Sender::default(),
             leaders_wanted: Notify::new(),
             syncs: Mutex::default(),

@@ -118,7 +118,7 @@ pub fn planned_image(node: &Node, mirror: &str, topics: &[Started]) -> Image {
     draft.image().clone()
 }
 
-pub(super) fn beginning(node: &Node, image: &Image, start_timestamp: i64) -> Beginning {
+pub fn beginning(node: &Node, image: &Image, start_timestamp: i64) -> Beginning {
     let replication_factor = default_replication_factor(image, node.settings.default_replication_factor);
     Beginning { start_timestamp, replication_factor, now_ms: node.env.wall_ms() }
 }
@@ -132,7 +132,7 @@ pub(super) fn start_timestamp(settings: &MirrorSettings) -> i64 {
 }
 
 /// The topics that the source lets this mirror see, by name. The first answer binds the mirror to that cluster.
-pub(super) async fn list_source_topics(node: &Node, source: &Source) -> Result<Vec<SourceTopic>, ApiError> {
+pub async fn list_source_topics(node: &Node, source: &Source) -> Result<Vec<SourceTopic>, ApiError> {
     list_and_trace(node, source, Vec::new()).await
 }
 

@@ -9,6 +9,7 @@ use super::group_sync::{ConsumerGroupSync, ShareGroupSync};
 use super::topic_sync::TopicSync;
 use super::{Source, alignment, dispatch, leaders, second_opinion, sync};
 use crate::node::{Node, TaskGuard};
+use crate::write_back;
 
 pub async fn supervise(node: Arc<Node>) {
     let mut views = node.views.subscribe();
@@ -51,5 +52,13 @@ fn spawn_tasks(node: &Arc<Node>, source: &Arc<Source>) -> Vec<TaskGuard> {
             "share group sync",
             sync::run(node.clone(), source.clone(), ShareGroupSync::default()),
         ),
+        tasks.spawn_vital("write-back dispatch", write_back::supervise(node.clone(), source.clone())),
+        tasks.spawn_vital("write-back ends", write_back::follow_ends(node.clone(), source.clone())),
+        tasks.spawn_vital(
+            "write-back topics",
+            sync::run(node.clone(), source.clone(), write_back::TopicSync::default()),
+        ),
+        tasks
+            .spawn_vital("write-back groups", sync::run(node.clone(), source.clone(), write_back::GroupSync)),
     ]
 }

@@ -18,14 +18,14 @@ use crate::node::Node;
 const ROUND_PATIENCE: Duration = Duration::from_secs(60);
 const MAX_SKIPPED_ITEMS: usize = 1000;
 
-pub(super) struct Round<'a> {
+pub struct Round<'a> {
     pub node: &'a Arc<Node>,
     pub source: &'a Source,
     pub mirror: &'a Mirror,
     pub settings: &'a MirrorSettings,
 }
 
-pub(super) trait SyncTask: Send {
+pub trait SyncTask: Send {
     const NAME: &str;
 
     /// Whether this node has a part in the sync now.
@@ -164,7 +164,7 @@ pub(super) async fn run<T: SyncTask>(node: Arc<Node>, source: Arc<Source>, mut t
 }
 
 /// The one running broker that syncs for this mirror. Most mirrors keep theirs when a broker comes or goes.
-fn sync_owner(image: &Image, mirror: &str) -> Option<i32> {
+pub fn sync_owner(image: &Image, mirror: &str) -> Option<i32> {
     let weight = |id: &i32| {
         mirror.bytes().chain(id.to_be_bytes()).fold(0u64, |hash, byte| {
             (hash ^ u64::from(byte)).wrapping_mul(0x9e37_79b9_7f4a_7c15).rotate_left(29)

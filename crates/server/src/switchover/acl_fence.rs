@@ -58,7 +58,7 @@ fn without_acls<'a>(acls: impl Iterator<Item = &'a Acl>) -> impl Fn(&str) -> boo
     }
 }
 
-fn foreign_markers<'a>(listed: &'a BTreeSet<Acl>, cluster_id: &str) -> impl Iterator<Item = &'a Acl> {
+pub fn foreign_markers<'a>(listed: &'a BTreeSet<Acl>, cluster_id: &str) -> impl Iterator<Item = &'a Acl> {
     listed.iter().filter(move |acl| {
         marked_by(acl) == Some(denial(topic_of(acl))) && **acl != denial_marker(topic_of(acl), cluster_id)
     })
@@ -75,7 +75,7 @@ fn refuse_foreign(listed: &BTreeSet<Acl>, topics: &BTreeSet<&str>, cluster_id: &
     )))
 }
 
-async fn list(remote: &Remote) -> Result<BTreeSet<Acl>, ApiError> {
+pub async fn list(remote: &Remote) -> Result<BTreeSet<Acl>, ApiError> {
     read(remote.call(&listing(Permission::ANY)).await?)
 }
 
@@ -156,7 +156,7 @@ pub(super) async fn require_in_force(remote: &Remote, topics: &[String]) -> Resu
     await_everywhere(remote, &Vec::from_iter(topics.iter().map(|topic| denial(topic))), true).await
 }
 
-async fn await_everywhere(remote: &Remote, acls: &[Acl], is_wanted: bool) -> Result<(), ApiError> {
+pub async fn await_everywhere(remote: &Remote, acls: &[Acl], is_wanted: bool) -> Result<(), ApiError> {
     let are_denials = acls.iter().all(|acl| acl.permission == Permission::DENY);
     let request = &listing(if are_denials { Permission::DENY } else { Permission::ANY });
     let began = Instant::now();
@@ -214,7 +214,7 @@ fn read(response: DescribeAclsResponse) -> Result<BTreeSet<Acl>, ApiError> {
     Ok(odraz_metadata::acls::described(&response).collect())
 }
 
-pub(super) async fn create(remote: &Remote, acls: &[Acl]) -> Result<(), ApiError> {
+pub async fn create(remote: &Remote, acls: &[Acl]) -> Result<(), ApiError> {
     for step in acls.chunks(ACLS_PER_CALL) {
         let creations = step.iter().cloned().map(AclCreation::from);
         let response = remote.call(&CreateAclsRequest { creations: creations.collect() }).await?;
@@ -223,7 +223,7 @@ pub(super) async fn create(remote: &Remote, acls: &[Acl]) -> Result<(), ApiError
     Ok(())
 }
 
-async fn delete(remote: &Remote, acls: &[Acl]) -> Result<(), ApiError> {
+pub async fn delete(remote: &Remote, acls: &[Acl]) -> Result<(), ApiError> {
     for step in acls.chunks(ACLS_PER_CALL) {
         let filters = step.iter().cloned().map(DeleteAclsFilter::from);
         let response = remote.call(&DeleteAclsRequest { filters: filters.collect() }).await?;

@@ -14,7 +14,7 @@ use tokio::time::{sleep, timeout};
 use tracing::info;
 
 use super::remote::{self, Remote};
-use super::{acl_fence, groups, last_sync, reversal};
+use super::{acl_fence, back, groups, last_sync, reversal};
 use crate::node::Node;
 
 /// Less than a caller waits for the answer.
@@ -41,10 +41,12 @@ pub async fn begin(
     if let Some(repeated) = switchover::find(&image, mirror, request.id).ok().filter(|_| is_real) {
         return Ok(Some(repeated.status.clone()));
     }
-    let (is_known, topics) = select(&image, mirror, &chosen)?;
+    let select_topics = if request.is_back { back::select } else { select };
+    let (is_known, topics) = select_topics(&image, mirror, &chosen)?;
     if let Some(running) = switchover::running(&image, mirror) {
         let status = &running.status;
         let is_same = status.phase != Phase::Undoing
+            && status.is_back == request.is_back
             && status.topics.iter().all(|name| chosen.matches(name))
             && topics.iter().all(|name| status.topics.binary_search(name).is_ok());
         return if is_real && is_same {
@@ -58,16 +60,28 @@ pub async fn begin(
         let latest = image.mirror(mirror)?.record.switchover.as_ref().map(|latest| &latest.status);
         let went_wrong = |status: &&SwitchoverStatus| {
             status.phase == Phase::Done
+                && status.is_back == request.is_back
                 && status.failure.is_some()
                 && status.topics.iter().all(|it| chosen.matches(it))
         };
         return Ok(latest.filter(|_| is_real).filter(went_wrong).cloned());
     }
-    switchover::copied_topics(&image, mirror, &topics)?;
-    let silence = ErrorCode::BROKER_NOT_AVAILABLE
-        .because(format!("the source does not answer; without it, use `odraz mirror failover {mirror}`"));
-    let planned =
-        timeout(CHECK_PATIENCE, plan(node, listener, request, &chosen)).await.map_err(|_| silence)??;
+    let advice = match request.is_back {
+        true => "a switchover back needs it".to_owned(),
+        false => format!("without it, use `odraz mirror failover {mirror}`"),
+    };
+    let silence = ErrorCode::BROKER_NOT_AVAILABLE.because(format!("the source does not answer; {advice}"));
+    let planning = async {
+        match request.is_back {
+            true if topics.is_empty() => Err(no_topic(mirror)),
+            true => Ok(new_switchover(node, request, Box::pin(back::plan(node, request, topics)).await?)),
+            false => {
+                switchover::copied_topics(&image, mirror, &topics)?;
+                plan(node, listener, request, &chosen).await
+            }
+        }
+    };
+    let planned = timeout(CHECK_PATIENCE, planning).await.map_err(|_| silence)??;
     if !is_real {
         return Ok(Some(planned.status));
     }
@@ -86,6 +100,26 @@ fn select(image: &Image, mirror: &str, chosen: &Patterns) -> Result<(bool, Vec<S
     Ok((!topics.is_empty(), copied.map(|topic| topic.name().to_owned()).collect()))
 }
 
+fn no_topic(mirror: &str) -> ApiError {
+    ErrorCode::TOPIC_NOT_IN_CLUSTER_MIRROR.because(format!(
+        "no topic of mirror {mirror} matches; a pattern must match the whole name, and `odraz mirror describe {mirror}` \
+         shows the topics"
+    ))
+}
+
+fn new_switchover(node: &Node, request: &SwitchOverRequest, status: SwitchoverStatus) -> Switchover {
+    let now_ms = node.env.wall_ms();
+    Switchover {
+        status,
+        driver: node.id(),
+        began_at_ms: now_ms,
+        timeout_ms: request.timeout_ms,
+        lease_ms: request.lease_ms,
+        renewed_at_ms: now_ms,
+        ..Default::default()
+    }
+}
+
 async fn plan(
     node: &Arc<Node>,
     listener: &str,
@@ -100,10 +134,7 @@ async fn plan(
     let image = node.view().image.clone();
     let (_, topics) = select(&image, mirror, chosen)?;
     if topics.is_empty() {
-        return Err(ErrorCode::TOPIC_NOT_IN_CLUSTER_MIRROR.because(format!(
-            "no topic of mirror {mirror} matches; a pattern must match the whole name, and `odraz mirror describe \
-             {mirror}` shows the topics"
-        )));
+        return Err(no_topic(mirror));
     }
     let copied = switchover::copied_topics(&image, mirror, &topics)?;
     let settings = image.mirror(mirror)?.valid_settings()?;
@@ -119,17 +150,8 @@ async fn plan(
         return Err(ErrorCode::INVALID_REQUEST
             .because("only an Odraz source that is fenced becomes a mirror; leave the --reverse flags out"));
     }
-    let now_ms = node.env.wall_ms();
-    let mut planned = Switchover {
-        status: SwitchoverStatus { id: request.id, fence, topics, notices, ..Default::default() },
-        driver: node.id(),
-        source_is_odraz,
-        began_at_ms: now_ms,
-        timeout_ms: request.timeout_ms,
-        lease_ms: request.lease_ms,
-        renewed_at_ms: now_ms,
-        ..Default::default()
-    };
+    let status = SwitchoverStatus { id: request.id, fence, topics, notices, ..Default::default() };
+    let mut planned = Switchover { source_is_odraz, ..new_switchover(node, request, status) };
     match fence {
         FenceKind::ProducersStopped => {}
         FenceKind::Acls => {

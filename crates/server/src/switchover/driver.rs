@@ -14,7 +14,7 @@ use tokio::time::{Instant, sleep, timeout_at};
 use tracing::{info, warn};
 
 use super::remote::{self, Remote};
-use super::{drain, finish};
+use super::{back, drain, finish};
 use crate::node::Node;
 
 /// An obstacle goes into the metadata at most this often.
@@ -123,6 +123,9 @@ impl Driver {
         info!(event = "switchover_phase", mirror, to = ?phase, cause, "the switchover of mirror {mirror} is in phase {phase:?}");
         for failures in 1.. {
             let outcome = match phase {
+                Phase::CatchingUp if switchover.status.is_back => back::catch_up(self, switchover).await,
+                Phase::Draining if switchover.status.is_back => back::drain(self, switchover).await,
+                Phase::Finishing if switchover.status.is_back => back::finish(self, switchover).await,
                 Phase::CatchingUp => drain::catch_up(self, switchover).await,
                 Phase::Draining => drain::drain(self, switchover).await,
                 Phase::Finishing => finish::finish(self, switchover).await,
@@ -159,7 +162,7 @@ impl Driver {
             if current.renewed_at_ms != renewed_at_ms {
                 (renewed_at_ms, lease_end) = (current.renewed_at_ms, now + span(current.lease_ms));
             }
-            let lost = switchover::copied_topics(&self.image(), &self.mirror, &current.status.topics).err();
+            let lost = switchover::moving_topics(&self.image(), &self.mirror, &current.status).err();
             let reason = match lost {
                 Some(error) => error.message,
                 None if now >= deadline => {

@@ -3,34 +3,39 @@
 use std::collections::BTreeMap;
 
 use futures_util::future::{try_join, try_join_all};
+use odraz_metadata::mirror_topics::EARLIEST;
 use odraz_wire::messages::list_offsets::{ListOffsetsPartition, ListOffsetsRequest, ListOffsetsTopic};
 use odraz_wire::messages::{DescribeTransactionsRequest, ListTransactionsRequest};
 use odraz_wire::switchover::TopicEnds;
 use odraz_wire::{ApiError, ErrorCode};
 
 use super::remote::Remote;
-use crate::copy::explain;
+use crate::copy::{LATEST, explain};
 
-const LATEST: i64 = -1;
 const UNFINISHED_STATES: [&str; 4] = ["Ongoing", "PrepareCommit", "PrepareAbort", "PrepareEpochFence"];
 
-/// A replica ID and an isolation level.
-type Reader = (i32, i8);
-const HIGH_WATERMARK: Reader = (-1, 0);
-const LAST_STABLE: Reader = (-1, 1);
+/// A replica ID, an isolation level and a timestamp.
+type Reader = (i32, i8, i64);
+const LOG_START: Reader = (-1, 0, EARLIEST);
+const HIGH_WATERMARK: Reader = (-1, 0, LATEST);
+const LAST_STABLE: Reader = (-1, 1, LATEST);
 /// Kafka shows a debugging reader what is not replicated yet.
-const LOG_END: Reader = (-2, 0);
+const LOG_END: Reader = (-2, 0, LATEST);
 
-pub(super) async fn visible(remote: &Remote, topics: &[String]) -> Result<Vec<TopicEnds>, ApiError> {
+pub async fn starts(remote: &Remote, topics: &[String]) -> Result<Vec<TopicEnds>, ApiError> {
+    read(remote, topics, LOG_START).await
+}
+
+pub async fn visible(remote: &Remote, topics: &[String]) -> Result<Vec<TopicEnds>, ApiError> {
     read(remote, topics, HIGH_WATERMARK).await
 }
 
-pub(super) async fn latest(remote: &Remote, topics: &[String]) -> Result<Vec<TopicEnds>, ApiError> {
+pub async fn latest(remote: &Remote, topics: &[String]) -> Result<Vec<TopicEnds>, ApiError> {
     read(remote, topics, LOG_END).await
 }
 
 /// The true ends, if all below them is replicated and in no open transaction.
-pub(super) async fn settled(remote: &Remote, topics: &[String]) -> Result<Vec<TopicEnds>, ApiError> {
+pub async fn settled(remote: &Remote, topics: &[String]) -> Result<Vec<TopicEnds>, ApiError> {
     let (stable, ends) = try_join(read(remote, topics, LAST_STABLE), latest(remote, topics)).await?;
     match stable.iter().zip(&ends).find(|(stable, ends)| stable != ends) {
         None => Ok(ends),
@@ -47,7 +52,7 @@ async fn read(remote: &Remote, topics: &[String], reader: Reader) -> Result<Vec<
     let listed: BTreeMap<_, _> =
         listing.topics.iter().filter_map(|it| Some((it.name.as_ref()?, it))).collect();
     let refusal = |code: ErrorCode, name: &str| code.because(explain(code, name, "DESCRIBE"));
-    let mut shapes = Vec::new();
+    let ((replica_id, isolation_level, timestamp), mut shapes) = (reader, Vec::new());
     let mut by_leader = BTreeMap::<i32, BTreeMap<&String, Vec<ListOffsetsPartition>>>::new();
     for name in topics {
         let topic = listed.get(name).ok_or_else(|| refusal(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION, name))?;
@@ -62,13 +67,12 @@ async fn read(remote: &Remote, topics: &[String], reader: Reader) -> Result<Vec<
                 ListOffsetsPartition {
                     partition_index: found.partition_index,
                     current_leader_epoch: found.leader_epoch,
-                    timestamp: LATEST,
+                    timestamp,
                 },
             );
         }
         shapes.push((name, topic.topic_id, topic.partitions.len() as i32));
     }
-    let (replica_id, isolation_level) = reader;
     let answers = by_leader.into_iter().map(|(leader, led)| async move {
         let topics =
             led.into_iter().map(|(name, partitions)| ListOffsetsTopic { name: name.clone(), partitions });
@@ -101,7 +105,7 @@ async fn read(remote: &Remote, topics: &[String], reader: Reader) -> Result<Vec<
 
 /// A transaction without records in a partition does not show there, yet its marker will move the end. Kafka lists
 /// them from 3.0 on, and only those whose ID the mirror may describe.
-pub(super) async fn require_no_transaction(remote: &Remote, topics: &[String]) -> Result<(), ApiError> {
+pub async fn require_no_transaction(remote: &Remote, topics: &[String]) -> Result<(), ApiError> {
     let state_filters = UNFINISHED_STATES.map(str::to_owned).into();
     let list = &ListTransactionsRequest { state_filters, ..Default::default() };
     let check = |broker| async move {

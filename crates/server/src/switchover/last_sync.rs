@@ -33,16 +33,28 @@ pub(super) async fn sync_everywhere(
     let asked = image.active_brokers().map(|broker| rpc::ask(node, &image, broker.id, request.clone()));
     let rounds: Vec<_> = try_join_all(asked).await?.into_iter().flat_map(|answer| answer.syncs).collect();
     let is_whole = SYNCS.iter().all(|name| rounds.iter().any(|round| round.outcome.name == *name));
-    // A group whose coordinator moves can be left out by both.
-    if !is_whole || !node.catch_up().await || !has_same_coordinators(&image, &node.view().image) {
-        return Err(ErrorCode::COORDINATOR_NOT_AVAILABLE
-            .because("the groups here lack a steady coordinator; see `odraz cluster status`"));
+    if !is_whole {
+        return Err(unsteady_coordinators());
     }
+    require_same_coordinators(node, &image).await?;
     let mut notices = Vec::new();
-    for round in &rounds {
+    for round in rounds.iter().filter(|round| SYNCS.contains(&round.outcome.name.as_str())) {
         notices.extend(judge(round, topics)?);
     }
     Ok(notices)
+}
+
+/// A group whose coordinator moves during a round can be left out by both.
+pub(super) async fn require_same_coordinators(node: &Node, before: &Image) -> Result<(), ApiError> {
+    match node.catch_up().await && has_same_coordinators(before, &node.view().image) {
+        true => Ok(()),
+        false => Err(unsteady_coordinators()),
+    }
+}
+
+fn unsteady_coordinators() -> ApiError {
+    ErrorCode::COORDINATOR_NOT_AVAILABLE
+        .because("the groups here lack a steady coordinator; see `odraz cluster status`")
 }
 
 fn has_same_coordinators(before: &Image, after: &Image) -> bool {

@@ -1,14 +1,15 @@
 //! The planned move of topics to this cluster, and the part that an Odraz source has in it.
 
-mod acl_fence;
+pub mod acl_fence;
+mod back;
 mod begin;
 mod drain;
 mod driver;
-mod ends;
+pub mod ends;
 mod finish;
 mod groups;
 mod last_sync;
-mod remote;
+pub mod remote;
 pub mod reversal;
 pub mod rpc;
 pub mod source_side;
@@ -95,7 +96,7 @@ pub async fn poll(node: &Node, mirror: &str, id: Uuid, wait: Duration) -> Result
 }
 
 /// A list for a message, which stays short.
-fn some_of(names: &[impl AsRef<str>]) -> String {
+pub fn some_of(names: &[impl AsRef<str>]) -> String {
     const SHOWN: usize = 10;
     let shown: Vec<_> =
         names.iter().take(SHOWN).map(|name| name.as_ref().escape_debug().to_string()).collect();

@@ -14,7 +14,7 @@ use odraz_wire::{ApiError, ErrorCode, Request};
 use crate::mirror::Source;
 use crate::node::Node;
 
-pub(super) struct Remote {
+pub struct Remote {
     pub source: Arc<Source>,
 }
 

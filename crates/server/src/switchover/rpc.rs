@@ -46,11 +46,7 @@ wire_struct! {
 
 pub async fn answer(node: &Arc<Node>, request: &SwitchoverStepRequest) -> SwitchoverStepResponse {
     let answered = async {
-        let mut views = node.views.subscribe();
-        let is_new_enough = views.wait_for(|view| view.image.version >= request.image_version);
-        if tokio::time::timeout(VIEW_PATIENCE, is_new_enough).await.is_err() {
-            return Err(ErrorCode::REQUEST_TIMED_OUT.because(format!("node {} lags behind", node.id())));
-        }
+        await_view(node, request.image_version).await?;
         let syncs = match &request.synced_mirror {
             Some(mirror) => sync_here(node, mirror).await?,
             None => Vec::new(),
@@ -70,17 +66,32 @@ pub(super) async fn ask(
     request: SwitchoverStepRequest,
 ) -> Result<SwitchoverStepResponse, ApiError> {
     let request = SwitchoverStepRequest { image_version: image.version, ..request };
-    let mut views = node.views.subscribe();
     let response = match broker == node.id() {
-        true => Some(answer(node, &request).await),
-        false => tokio::select! {
-            biased;
-            _ = views.wait_for(|view| !view.image.is_active(broker)) => None,
-            response = node.peers.call_broker(image, broker, &request) => response.ok(),
-        },
+        true => answer(node, &request).await,
+        false => call_while_active(node, image, broker, &request).await?,
     };
-    let silence = || ErrorCode::BROKER_NOT_AVAILABLE.because(format!("node {broker} does not answer"));
-    let response = response.ok_or_else(silence)?;
     response.error_code.into_result(response.error_message.clone())?;
     Ok(response)
+}
+
+pub async fn await_view(node: &Node, image_version: u64) -> Result<(), ApiError> {
+    let mut views = node.views.subscribe();
+    let is_new_enough = views.wait_for(|view| view.image.version >= image_version);
+    let lag = |_| ErrorCode::REQUEST_TIMED_OUT.because(format!("node {} lags behind", node.id()));
+    tokio::time::timeout(VIEW_PATIENCE, is_new_enough).await.map(drop).map_err(lag)
+}
+
+pub async fn call_while_active<R: odraz_wire::Request + Clone>(
+    node: &Node,
+    image: &Image,
+    broker: i32,
+    request: &R,
+) -> Result<R::Response, ApiError> {
+    let mut views = node.views.subscribe();
+    let response = tokio::select! {
+        biased;
+        _ = views.wait_for(|view| !view.image.is_active(broker)) => None,
+        response = node.peers.call_broker(image, broker, request) => response.ok(),
+    };
+    response.ok_or_else(|| ErrorCode::BROKER_NOT_AVAILABLE.because(format!("node {broker} does not answer")))
 }

@@ -68,7 +68,7 @@ pub async fn hand_over(node: &Arc<Node>, request: &HandOverRequest) -> Result<Ha
 }
 
 /// The leaders are those of an image that has the fence, so any later one has it from its start.
-async fn read_ends(
+pub(super) async fn read_ends(
     node: &Arc<Node>,
     names: &[String],
     ticket: Option<&Ticket>,

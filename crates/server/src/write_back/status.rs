@@ -21,6 +21,9 @@ pub struct Progress {
     contact_ms: Option<i64>,
     /// With whether it takes a person.
     problem: Option<(String, bool)>,
+    /// Whether the try under way has reached Kafka, and whether the last that failed had not.
+    has_new_contact: bool,
+    is_cut_off: bool,
     /// High watermarks here that Kafka has not reached, and when each was first seen.
     sightings: VecDeque<(i64, i64)>,
     pub written_bytes: i64,
@@ -34,6 +37,11 @@ impl Progress {
         self.kafka_end.filter(|_| self.number == write_back.number)
     }
 
+    /// As [`Self::kafka_end`], but found by this leader to continue its log.
+    pub fn confirmed_end(&self, write_back: &WriteBack) -> Option<i64> {
+        self.kafka_end(write_back).filter(|_| self.contact_ms.is_some() && self.problem.is_none())
+    }
+
     pub fn note_end(&mut self, number: u64, kafka_end: i64) {
         (self.number, self.kafka_end) = (number, Some(kafka_end));
     }
@@ -41,7 +49,7 @@ impl Progress {
     /// Kafka's log is found to continue this one, up to `kafka_end`.
     pub fn confirm(&mut self, number: u64, kafka_end: i64, now_ms: i64) {
         self.note_end(number, kafka_end);
-        self.contact_ms = Some(now_ms);
+        (self.contact_ms, self.has_new_contact, self.is_cut_off) = (Some(now_ms), true, false);
         self.sightings.retain(|(end, _)| *end > kafka_end);
     }
 
@@ -60,6 +68,7 @@ impl Progress {
 
     /// Says whether the problem is a new one.
     pub fn note_problem(&mut self, problem: &str, blocks: bool) -> bool {
+        self.is_cut_off = !std::mem::take(&mut self.has_new_contact);
         self.problem.replace((problem.to_owned(), blocks)).is_none_or(|(old, _)| old != problem)
     }
 
@@ -97,8 +106,7 @@ pub fn describe(node: &Node, topic: &Topic, replica: &Replica) -> Option<WriteBa
         return Some(status);
     }
     let (problem, is_blocked) = progress.problem.clone().map_or((None, false), |it| (Some(it.0), it.1));
-    let is_vouched_for =
-        (0..VOUCHED_FOR_MS).contains(&status.last_contact_ms) && (problem.is_none() || is_blocked);
+    let is_vouched_for = (0..VOUCHED_FOR_MS).contains(&status.last_contact_ms) && !progress.is_cut_off;
     let is_silent = status.last_contact_ms >= VOUCHED_FOR_MS;
     status.error_message = problem.or(is_silent.then(|| "Kafka is slow to answer".to_owned()));
     if is_blocked {

@@ -3,6 +3,7 @@
 use odraz_wire::mirror::*;
 use odraz_wire::readiness::CheckMirrorRequest;
 use odraz_wire::verification::VerifyMirrorRequest;
+use odraz_wire::write_back::WriteBackRequest;
 
 use super::prelude::*;
 use super::refusal;
@@ -14,6 +15,7 @@ whole! {
     PauseMirrorTopicsRequest: ALTER on |request| Resource::mirror(&request.mirror_name), with error_message;
     ResumeMirrorTopicsRequest: ALTER on |request| Resource::mirror(&request.mirror_name), with error_message;
     RecoverMirrorTopicsRequest: ALTER on |request| Resource::mirror(&request.mirror_name), with error_message;
+    WriteBackRequest: ALTER on |request| Resource::mirror(&request.mirror_name), with error_message;
     DeleteClusterMirrorRequest: DELETE on |request| Resource::mirror(&request.mirror_name), with error_message;
     ReadSourceOffsetsRequest: DESCRIBE on |request| Resource::mirror(&request.mirror_name), with error_message;
     ReadFailoverReportRequest: DESCRIBE on |request| Resource::mirror(&request.mirror_name), with error_message;

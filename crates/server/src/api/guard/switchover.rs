@@ -6,10 +6,11 @@ use super::prelude::*;
 use super::{passes, refusal};
 use crate::switchover::reversal;
 use crate::switchover::rpc::SwitchoverStepRequest;
+use crate::write_back::rpc::WriteBackStepRequest;
 
 const MAX_NAMED_LACKS: usize = 20;
 
-passes!(SwitchoverStepRequest);
+passes!(SwitchoverStepRequest, WriteBackStepRequest);
 
 whole! {
     SwitchOverRequest: ALTER on |request| Resource::mirror(&request.mirror_name), with error_message;

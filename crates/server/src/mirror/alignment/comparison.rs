@@ -94,7 +94,7 @@ impl Comparison {
         let is_written_back =
             alignment.is_written_back && self.source_offsets.end >= replica.reader.offsets().end;
         // Only a proposal has no epoch. One for write-back wants the offset alone, and counting reads the log.
-        let is_counted = !is_written_back && !(alignment.is_written_back && alignment.epoch.0 == 0);
+        let is_counted = !(is_written_back || (alignment.is_written_back && alignment.epoch.0 == 0));
         let cut = PlannedCut {
             partition_index: replica.id.index,
             offset,

@@ -29,9 +29,9 @@ use crate::replicas::{Replica, Role};
 pub use afresh::discard_unused;
 use comparison::Finding;
 pub(super) use cutting::make_owed_cut;
-pub use preview::preview_own;
-pub(super) use preview::{consent_needed, preview};
-pub use rescue::append_rescued;
+pub(super) use preview::consent_needed;
+pub use preview::{preview, preview_own};
+pub use rescue::{Rescue, append_rescued};
 use trouble::Trouble;
 
 const RETRY_DELAY: Duration = Duration::from_millis(500);

@@ -11,7 +11,7 @@ use odraz_metadata::rescue::{self, rescue_topic_name};
 use odraz_metadata::{LocalEpoch, PartitionId};
 use odraz_records::{Batch, BatchBuilder, BatchError, BatchHeader, Header, batches};
 use odraz_wire::mirror::PlannedCut;
-use odraz_wire::{ErrorCode, Uuid};
+use odraz_wire::{ApiError, ErrorCode, Uuid};
 use tracing::warn;
 
 use super::reading::chunk_at;
@@ -31,25 +31,23 @@ pub async fn save(
     began_in: LocalEpoch,
     cut: &PlannedCut,
 ) -> Result<(), Trouble> {
-    let (topic_id, name) = (replica.id.topic_id, rescue_topic_name(&replica.topic, replica.id.topic_id));
+    let name = rescue_topic_name(&replica.topic, replica.id.topic_id);
     let unsaved = |cause: &dyn std::fmt::Display| format!("its records cannot be saved in {name}: {cause}");
-    let rescue_id = node.update(|draft| rescue::ensure(draft, topic_id, node.env.random_id())).await;
-    let rescue_id = rescue_id.map_err(|error| unsaved(&error))?;
+    let rescue = Rescue::begin(node, replica.id, [replica.incarnation, began_in.0 as u64], cut.offset).await;
+    let rescue = rescue.map_err(|error| unsaved(&error))?;
     let asked = replica.clone();
     let open = node.workers.aside(move || asked.write(|log, _| Ok(log.open_transactions()))).await;
     let converter = Arc::new(Converter {
         reader: replica.reader.clone(),
         open: open.map_err(|error| error.to_string())?,
-        partition: replica.id.index.to_string(),
-        producer_id: producer_id(replica, began_in, cut.offset),
-        cut_offset: cut.offset,
+        rescue,
     });
     let mut offset = cut.offset;
     loop {
         let converter = converter.clone();
         let chunk = node.workers.aside(move || converter.chunk_at(offset)).await;
         let Some((batches, next_offset)) = chunk.map_err(|problem| unsaved(&problem))? else { break };
-        send(node, rescue_id, batches).await.map_err(|problem| unsaved(&problem))?;
+        rescue.send(node, batches).await.map_err(|problem| unsaved(&problem))?;
         offset = next_offset;
     }
     warn!(
@@ -59,19 +57,83 @@ pub async fn save(
     Ok(())
 }
 
-/// Far above any that a cluster hands out.
-fn producer_id(replica: &Replica, began_in: LocalEpoch, cut_offset: i64) -> i64 {
-    let parts = [replica.incarnation, replica.id.index as u64, began_in.0 as u64, cut_offset as u64];
-    let mix = |hash: u64, part: u64| (hash ^ part).wrapping_mul(0x9e37_79b9_7f4a_7c15).rotate_left(29);
-    (parts.into_iter().fold(0, mix) >> 2 | 1 << 62) as i64
+/// The rescue of one partition's records from one offset on.
+#[derive(Clone, Copy)]
+pub struct Rescue {
+    rescue_topic_id: Uuid,
+    partition: i32,
+    producer_id: i64,
+    cut_offset: i64,
+}
+
+impl Rescue {
+    /// `occasion` tells it from the partition's other rescues.
+    pub async fn begin(
+        node: &Node,
+        id: PartitionId,
+        occasion: [u64; 2],
+        cut_offset: i64,
+    ) -> Result<Self, ApiError> {
+        let rescue_topic_id =
+            node.update(|draft| rescue::ensure(draft, id.topic_id, node.env.random_id())).await?;
+        let parts = [occasion[0], id.index as u64, occasion[1], cut_offset as u64];
+        let mix = |hash: u64, part: u64| (hash ^ part).wrapping_mul(0x9e37_79b9_7f4a_7c15).rotate_left(29);
+        // Far above any that a cluster hands out.
+        let producer_id = (parts.into_iter().fold(0, mix) >> 2 | 1 << 62) as i64;
+        Ok(Self { rescue_topic_id, partition: id.index, producer_id, cut_offset })
+    }
+
+    /// `outcome` is that of the batch's transaction. Blocks.
+    pub fn convert(&self, batch: &Batch<'_>, outcome: &str) -> Result<Vec<u8>, BatchError> {
+        // A new CRC must not hide damage.
+        batch.check_crc()?;
+        let mut builder = BatchBuilder::new(0).compression(batch.header.compression()?);
+        if let Ok(sequence @ 0..) = i32::try_from(batch.header.base_offset - self.cut_offset) {
+            builder = builder.producer(self.producer_id, 0, sequence);
+        }
+        let (records, partition) = (batch.records(MAX_DECOMPRESSED_BYTES)?, self.partition.to_string());
+        for (position, record) in (0..).zip(&records) {
+            let mut record = record?;
+            let offset_text = std::mem::replace(&mut record.offset, position).to_string();
+            let origin = [
+                ("odraz.partition", &*partition),
+                ("odraz.offset", &offset_text),
+                ("odraz.transaction", outcome),
+            ];
+            record.headers.extend(
+                origin.map(|(key, value)| Header { key: key.as_bytes(), value: Some(value.as_bytes()) }),
+            );
+            builder.push_record(&record);
+        }
+        builder.build()
+    }
+
+    pub async fn send(&self, node: &Arc<Node>, batches: Vec<u8>) -> Result<(), String> {
+        let rescue_topic_id = self.rescue_topic_id;
+        let (image, request) =
+            (node.view().image.clone(), AppendRescued { rescue_topic_id, batches: batches.into() });
+        let leader =
+            image.partition(PartitionId { topic_id: rescue_topic_id, index: 0 }).map_or(-1, |it| it.leader);
+        let code = match leader {
+            _ if request.batches.is_empty() => ErrorCode::NONE,
+            ..0 => ErrorCode::LEADER_NOT_AVAILABLE,
+            _ if leader == node.id() => append_rescued(node, request).await.err().unwrap_or_default(),
+            _ => {
+                node.peers
+                    .call_broker(&image, leader, &request)
+                    .await
+                    .map_err(|error| error.to_string())?
+                    .error_code
+            }
+        };
+        if code.is_error() { Err(format!("{code}; see `odraz cluster status`")) } else { Ok(()) }
+    }
 }
 
 struct Converter {
     reader: LogReader,
     open: Vec<OpenTransaction>,
-    partition: String,
-    producer_id: i64,
-    cut_offset: i64,
+    rescue: Rescue,
 }
 
 impl Converter {
@@ -82,33 +144,13 @@ impl Converter {
         for batch in
             batches(&bytes).flatten().filter(|batch| !batch.header.is_control() && !batch.header.is_empty())
         {
-            converted.extend(self.convert(&batch).map_err(|error| error.to_string())?);
+            converted.extend(
+                self.rescue
+                    .convert(&batch, self.outcome(&batch.header))
+                    .map_err(|error| error.to_string())?,
+            );
         }
         Ok(Some((converted, next_offset)))
-    }
-
-    fn convert(&self, batch: &Batch<'_>) -> Result<Vec<u8>, BatchError> {
-        // A new CRC must not hide damage.
-        batch.check_crc()?;
-        let mut builder = BatchBuilder::new(0).compression(batch.header.compression()?);
-        if let Ok(sequence @ 0..) = i32::try_from(batch.header.base_offset - self.cut_offset) {
-            builder = builder.producer(self.producer_id, 0, sequence);
-        }
-        let (records, outcome) = (batch.records(MAX_DECOMPRESSED_BYTES)?, self.outcome(&batch.header));
-        for (position, record) in (0..).zip(&records) {
-            let mut record = record?;
-            let offset_text = std::mem::replace(&mut record.offset, position).to_string();
-            let origin = [
-                ("odraz.partition", &*self.partition),
-                ("odraz.offset", &offset_text),
-                ("odraz.transaction", outcome),
-            ];
-            record.headers.extend(
-                origin.map(|(key, value)| Header { key: key.as_bytes(), value: Some(value.as_bytes()) }),
-            );
-            builder.push_record(&record);
-        }
-        builder.build()
     }
 
     fn outcome(&self, batch: &BatchHeader) -> &'static str {
@@ -122,26 +164,6 @@ impl Converter {
             true => "committed",
         }
     }
-}
-
-async fn send(node: &Arc<Node>, rescue_topic_id: Uuid, batches: Vec<u8>) -> Result<(), String> {
-    let (image, request) =
-        (node.view().image.clone(), AppendRescued { rescue_topic_id, batches: batches.into() });
-    let leader =
-        image.partition(PartitionId { topic_id: rescue_topic_id, index: 0 }).map_or(-1, |it| it.leader);
-    let code = match leader {
-        _ if request.batches.is_empty() => ErrorCode::NONE,
-        ..0 => ErrorCode::LEADER_NOT_AVAILABLE,
-        _ if leader == node.id() => append_rescued(node, request).await.err().unwrap_or_default(),
-        _ => {
-            node.peers
-                .call_broker(&image, leader, &request)
-                .await
-                .map_err(|error| error.to_string())?
-                .error_code
-        }
-    };
-    if code.is_error() { Err(format!("{code}; see `odraz cluster status`")) } else { Ok(()) }
 }
 
 /// The side of the rescue topic's leader.
