@@ -4,7 +4,7 @@ use std::process::ExitCode;
 
 use odraz_client::ClientError;
 use odraz_settings::SettingsError;
-use odraz_wire::ApiError;
+use odraz_wire::{ApiError, ErrorCode};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Failure {
@@ -28,6 +28,14 @@ pub enum Failure {
 impl Failure {
     pub fn tell(&self) {
         crate::output::note(&format!("error: {self}"));
+    }
+
+    /// The call may have taken effect all the same.
+    pub fn leaves_doubt(&self) -> bool {
+        match self {
+            Self::Refused(error) => error.code == ErrorCode::REQUEST_TIMED_OUT,
+            other => matches!(other, Self::Unreachable(_)),
+        }
     }
 
     pub fn exit_code(&self) -> ExitCode {

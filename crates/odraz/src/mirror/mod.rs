@@ -19,6 +19,7 @@ mod switchover;
 mod targets;
 mod verify;
 mod wait;
+mod write_back;
 
 use crate::admin::Admin;
 use crate::failure::Failure;
@@ -42,6 +43,7 @@ pub enum Command {
     Recover(select::MirrorTopics),
     Failover(failover::Failover),
     Switchover(switchover::Switchover),
+    WriteBack(write_back::WriteBack),
     Report(failover::ShowReport),
     /// List the mirrors and their sources
     #[command(after_help = "Example:\n  odraz mirror list -b standby-1:9092")]
@@ -65,6 +67,7 @@ impl Command {
             Self::Recover(topics) => steer::recover(admin, &topics).await,
             Self::Failover(failover) => failover.run(admin).await,
             Self::Switchover(switchover) => switchover.run(admin).await,
+            Self::WriteBack(write_back) => write_back.run(admin).await,
             Self::Report(report) => report.run(admin).await,
             Self::Delete(delete) => delete.run(admin).await,
             Self::List => list::run(admin).await,

@@ -3,6 +3,7 @@
 use odraz_settings::{Patterns, SettingsError, validate_name};
 
 use crate::failure::Failure;
+use crate::output::shell_word;
 
 pub const ALL_TOPICS: &str = ".*";
 
@@ -37,6 +38,14 @@ pub struct MirrorTopics {
 
 pub fn items(lists: &[Patterns]) -> Vec<String> {
     lists.iter().flat_map(Patterns::items).cloned().collect()
+}
+
+/// The flag that makes the same choice, for a command that is suggested.
+pub fn select_flag(patterns: &[String]) -> String {
+    match patterns {
+        [only] if only == ALL_TOPICS => "--all".to_owned(),
+        _ => format!("--topics {}", shell_word(&patterns.join(","))),
+    }
 }
 
 pub fn parse_mirror_name(text: &str) -> Result<String, SettingsError> {

@@ -1,5 +1,8 @@
 //! The state of mirrors as a node reports it, with `None` for what it does not know.
 
+use std::collections::BTreeMap;
+
+use odraz_settings::Patterns;
 use odraz_wire::ApiError;
 use odraz_wire::mirror::{
     DescribeClusterMirrorsRequest, DescribeClusterMirrorsResponse, DescribedPartition, DescribedSync,
@@ -7,6 +10,7 @@ use odraz_wire::mirror::{
 use odraz_wire::synchrony::DescribeSynchronyRequest;
 use serde::Serialize;
 
+use super::write_back::status::Written;
 use crate::admin::Admin;
 use crate::failure::Failure;
 use crate::output;
@@ -44,6 +48,8 @@ pub struct PartitionStatus {
     pub warning: Option<String>,
     /// Only with `mode=sync`.
     pub synchrony: Option<Synchrony>,
+    /// Only while it is written back. `state` is STOPPED then.
+    pub write_back: Option<Written>,
 }
 
 #[derive(Debug, Default, Serialize)]
@@ -95,7 +101,34 @@ impl PartitionStatus {
                 min_insync_mirrors: known(status.min_insync_mirrors.into()),
                 reason: status.reason,
             }),
+            write_back: described.write_back.map(Written::from),
         }
+    }
+
+    /// No patterns stand for all topics.
+    pub fn is_among(&self, chosen: &Patterns) -> bool {
+        chosen.is_empty() || chosen.matches(&self.topic)
+    }
+
+    /// The state of whichever copy runs: the write-back, or else the mirror.
+    pub fn shown_state(&self) -> &str {
+        self.write_back.as_ref().map_or(&self.state, |written| written.state.name())
+    }
+
+    pub fn shown_lag(&self) -> Option<i64> {
+        self.write_back.as_ref().map_or(self.lag, |written| written.lag)
+    }
+
+    pub fn needs_a_person(&self) -> bool {
+        self.state == FAILED || self.write_back.as_ref().is_some_and(Written::is_halted)
+    }
+
+    pub fn write_back_error(&self) -> Option<&String> {
+        self.write_back.as_ref()?.error_message.as_ref()
+    }
+
+    pub fn has_error(&self) -> bool {
+        self.error_message.is_some() || self.write_back_error().is_some()
     }
 }
 
@@ -109,6 +142,15 @@ impl Status {
             ..Default::default()
         };
         Ok(Self::new(admin.call(&request).await?)?)
+    }
+
+    /// For the status of one mirror.
+    pub fn sync(&self, name: &str) -> Option<&DescribedSync> {
+        self.syncs.iter().map(|(_, sync)| sync).find(|sync| sync.name == name)
+    }
+
+    pub fn by_partition(&self) -> BTreeMap<(&str, i32), &PartitionStatus> {
+        self.partitions.iter().map(|copy| ((copy.topic.as_str(), copy.partition), copy)).collect()
     }
 
     fn new(response: DescribeClusterMirrorsResponse) -> Result<Self, ApiError> {
@@ -149,7 +191,7 @@ mod tests {
             "mirror": "dr", "topic": "a", "partition": 0, "sourceOffset": null, "destinationOffset": 7, "lag": null,
             "state": "FAILED", "retryAttempt": -1, "errorMessage": null, "lagMs": null, "lastContactMs": null,
             "lastMirrorEpoch": null, "lastMirrorOffset": null, "skipped": [[2, 4]], "warning": null,
-            "synchrony": null, "lagBytes": null,
+            "synchrony": null, "lagBytes": null, "writeBack": null,
         });
         assert_eq!(json!(PartitionStatus::new("dr", "a", described)), expected);
     }

@@ -21,16 +21,21 @@ pub fn table(partitions: &[PartitionStatus]) -> String {
         "LAST-CONTACT",
     ];
     let cells = |row: &PartitionStatus| {
+        // Kafka stays the source, and this cluster the destination, while the records flow the other way.
+        let (source_offset, destination_offset, lag_ms, last_contact_ms) = match &row.write_back {
+            Some(it) => (it.kafka_offset, it.local_offset, it.lag_ms, it.last_contact_ms),
+            None => (row.source_offset, row.destination_offset, row.lag_ms, row.last_contact_ms),
+        };
         [
             row.mirror.clone(),
             row.topic.clone(),
             row.partition.to_string(),
-            cell(row.source_offset),
-            cell(row.destination_offset),
-            cell(row.lag),
-            row.state.clone(),
-            cell(row.lag_ms.map(span)),
-            cell(row.last_contact_ms.map(span)),
+            cell(source_offset),
+            cell(destination_offset),
+            cell(row.shown_lag()),
+            row.shown_state().to_owned(),
+            cell(lag_ms.map(span)),
+            cell(last_contact_ms.map(span)),
         ]
     };
     if partitions.iter().all(|row| row.synchrony.is_none()) {
@@ -56,8 +61,11 @@ pub fn partition_problems(partitions: &[PartitionStatus]) -> Vec<String> {
         let ranges: Vec<String> = row.skipped.iter().map(|[first, last]| format!("{first}-{last}")).collect();
         let skipped = (!ranges.is_empty())
             .then(|| format!("the source deleted offsets {} before they were copied", ranges.join(", ")));
+        let write_back_error =
+            row.write_back_error().filter(|error| row.error_message.as_ref() != Some(error));
         for (kind, message) in [
             ("Error", row.error_message.clone()),
+            ("Write-back error", write_back_error.cloned()),
             ("Warning", row.warning.clone()),
             ("Not synchronous", row.synchrony.as_ref().and_then(|it| it.reason.clone())),
             ("Never copied", skipped),
@@ -99,11 +107,18 @@ pub fn sync_problems(status: &Status) -> Vec<String> {
     lines.iter().map(|line| escaped(line)).collect()
 }
 
+/// A title, with one line for each item beneath it.
+pub fn listed(title: &str, items: &[String]) -> String {
+    items.iter().fold(escaped(title), |text, item| text + "\n  - " + &escaped(item))
+}
+
 #[cfg(test)]
 mod tests {
     use odraz_wire::mirror::{DescribedSync, SkippedItem};
+    use odraz_wire::write_back::WriteBackState;
 
     use super::*;
+    use crate::mirror::write_back::status::example;
 
     fn row(partition: i32) -> PartitionStatus {
         PartitionStatus {
@@ -165,5 +180,17 @@ mod tests {
                 "Sync of configs in mirror dr skipped x, y: unknown"
             ]
         );
+    }
+
+    #[test]
+    fn a_partition_that_is_written_back_shows_that_state_lag_and_error() {
+        let mut rows = [example(WriteBackState::Blocked, 9, 7)];
+        assert_eq!(
+            Vec::from_iter(table(&rows).lines().last().unwrap().split_whitespace()),
+            ["dr", "a", "0", "7", "9", "2", "WRITE_BACK_BLOCKED", "-", "-"]
+        );
+        assert_eq!(partition_problems(&rows), ["Write-back error in mirror dr, a-0: refused"]);
+        rows[0].error_message = Some("refused".into());
+        assert_eq!(partition_problems(&rows), ["Error in mirror dr, a-0: refused"]);
     }
 }

@@ -25,10 +25,41 @@ pub struct Distance {
 }
 
 impl Distance {
-    fn obstructed(&mut self, obstacle: String) {
+    pub fn obstructed(&mut self, obstacle: String) {
         self.pending.get_or_insert_with(|| obstacle.clone());
         self.obstacle.get_or_insert(obstacle);
     }
+
+    pub fn await_round(&mut self, sync: &str) {
+        self.pending.get_or_insert_with(|| format!("the sync of {sync} has not finished a new round"));
+    }
+
+    /// The sync must have completed a round that began within `period`, and left out nothing by a fault.
+    pub fn add_sync(&mut self, sync: &DescribedSync, period: Duration) {
+        if let Some(item) = sync.skipped.iter().find(|item| item.is_fault) {
+            self.obstructed(format!("the sync of {} skips {}: {}", sync.name, item.name, item.reason));
+        }
+        if began_within(sync, period) {
+            return;
+        }
+        if let Some(error) = &sync.error_message {
+            self.obstructed(format!("the sync of {} failed: {error}", sync.name));
+        }
+        self.await_round(&sync.name);
+    }
+
+    pub fn plus(self, other: Self) -> Self {
+        Self {
+            offsets_left: self.offsets_left.saturating_add(other.offsets_left),
+            pending: self.pending.or(other.pending),
+            obstacle: self.obstacle.or(other.obstacle),
+        }
+    }
+}
+
+/// Whether the last round that completed did.
+pub fn began_within(sync: &DescribedSync, period: Duration) -> bool {
+    u64::try_from(sync.age_ms).is_ok_and(|age_ms| Duration::from_millis(age_ms) <= period)
 }
 
 impl Targets {
@@ -55,9 +86,7 @@ impl Targets {
 
     /// Fails if some partition cannot get there without a person.
     pub fn distance(&self, status: &Status, since_call: Duration) -> Result<Distance, Failure> {
-        let copies: BTreeMap<_, _> =
-            status.partitions.iter().map(|copy| ((copy.topic.as_str(), copy.partition), copy)).collect();
-        let mut distance = Distance::default();
+        let (copies, mut distance) = (status.by_partition(), Distance::default());
         for ((topic, partition), target) in &self.0 {
             let copy = copies.get(&(topic.as_str(), *partition)).copied();
             let copied = copy.and_then(|copy| copy.destination_offset);
@@ -95,19 +124,7 @@ impl Targets {
                 || (sync.name == ACL_SYNC && sync.error_message.is_none())
         };
         for (_, sync) in status.syncs.iter().filter(|(_, sync)| is_awaited(sync)) {
-            if let Some(item) = sync.skipped.iter().find(|item| item.is_fault) {
-                distance
-                    .obstructed(format!("the sync of {} skips {}: {}", sync.name, item.name, item.reason));
-            }
-            if u64::try_from(sync.age_ms).is_ok_and(|age_ms| Duration::from_millis(age_ms) <= since_call) {
-                continue;
-            }
-            if let Some(error) = &sync.error_message {
-                distance.obstructed(format!("the sync of {} failed: {error}", sync.name));
-            }
-            distance
-                .pending
-                .get_or_insert_with(|| format!("the sync of {} has not finished a new round", sync.name));
+            distance.add_sync(sync, since_call);
         }
         Ok(distance)
     }

@@ -5,12 +5,13 @@ use std::time::Duration;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use odraz_settings::{Patterns, parse_duration};
 use odraz_wire::ErrorCode;
-use odraz_wire::mirror::ReadSourceOffsetsRequest;
+use odraz_wire::mirror::{ReadSourceOffsetsRequest, ReadSourceOffsetsResponse};
 use tokio::time::{Instant, sleep, timeout};
 
 use super::select::{Select, no_match, parse_mirror_name};
 use super::status::{FAILED, PartitionStatus, Status};
 use super::targets::{Distance, Targets, refuse_halted};
+use super::write_back::targets::WrittenTargets;
 use crate::admin::Admin;
 use crate::failure::Failure;
 use crate::output::{self, counted, span};
@@ -31,7 +32,9 @@ const FINAL_ERRORS: [ErrorCode; 4] = [
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Examples:
   odraz mirror wait dr
-  odraz mirror wait dr --topics orders --timeout 5m")]
+  odraz mirror wait dr --topics orders --timeout 5m
+
+For topics that are written back, it waits until Kafka holds all that this cluster holds now, and the group offsets.")]
 pub struct Wait {
     /// The mirror
     #[arg(value_parser = parse_mirror_name)]
@@ -45,12 +48,15 @@ pub struct Wait {
 
 impl Wait {
     pub async fn run(self, admin: &Admin) -> Result<(), Failure> {
+        let (chosen, called) = (Patterns::from_list(&self.select.patterns())?, Instant::now());
         let mut waiting = Waiting {
             admin,
             mirror: &self.name,
-            patterns: self.select.patterns(),
-            called: Instant::now(),
+            written: WrittenTargets::new(chosen.clone(), called),
+            chosen,
+            called,
             targets: Targets::default(),
+            has_source_answered: false,
             awaits_node: self.timeout.is_some(),
         };
         let mut progress = Progress::new();
@@ -62,8 +68,11 @@ impl Wait {
         outcome.map_err(|_| {
             Failure::Work(format!("timed out after {waited} waiting for mirror {mirror}: {reason}"))
         })??;
-        crate::output::notices(&super::acl_notices::read(admin, mirror).await);
-        let partitions = waiting.targets.partition_count();
+        if waiting.targets.partition_count() > 0 {
+            output::notices(&super::acl_notices::read(admin, mirror).await);
+        }
+        output::notices(&waiting.written.troubles);
+        let partitions = waiting.partition_count();
         admin.report(
             &serde_json::json!({ "mirror": mirror, "partitions": partitions, "waitedMs": waited_ms }),
             &format!("Mirror {mirror} has caught up: {} in {waited}", counted(partitions, "partition")),
@@ -74,9 +83,12 @@ impl Wait {
 struct Waiting<'a> {
     admin: &'a Admin,
     mirror: &'a str,
-    patterns: Vec<String>,
+    /// Empty for all topics.
+    chosen: Patterns,
     called: Instant,
     targets: Targets,
+    has_source_answered: bool,
+    written: WrittenTargets,
     /// A node that has answered may restart. One that never has is more likely a wrong address, which must not
     /// be waited on for ever.
     awaits_node: bool,
@@ -92,7 +104,7 @@ impl Waiting<'_> {
                 Err(failure) if self.may_pass(&failure) => progress.show_obstacle(Some(failure.to_string())),
                 Err(failure) => return Err(failure),
             }
-            sleep(if self.targets.are_known() { pause } else { PAUSE_WITHOUT_TARGETS }).await;
+            sleep(if self.knows_targets() { pause } else { PAUSE_WITHOUT_TARGETS }).await;
             pause = (pause + pause / 2).min(LONGEST_PAUSE);
         }
     }
@@ -105,53 +117,85 @@ impl Waiting<'_> {
         }
     }
 
+    fn partition_count(&self) -> usize {
+        self.targets.partition_count() + self.written.partition_count()
+    }
+
+    fn knows_targets(&self) -> bool {
+        match self.targets.partition_count() {
+            0 => self.has_source_answered && self.written.partition_count() > 0,
+            _ => self.targets.are_known(),
+        }
+    }
+
     async fn look(&mut self) -> Result<Distance, Failure> {
-        if !self.targets.are_known() {
+        if !self.has_source_answered {
+            // The ends here, and a write-back that is halted, must not wait for a source that is slow or gone.
+            self.read_status().await?;
+        }
+        if !self.knows_targets() {
             self.read_targets().await?;
+        } else if self.written.take_hurry() {
+            self.ask_source().await?;
         }
         // Taken before the node measures its ages, so that a round from before the call never counts.
         let since_call = self.called.elapsed();
-        self.targets.distance(&Status::read(self.admin, Some(self.mirror)).await?, since_call)
+        let (status, written) = self.read_status().await?;
+        match self.targets.partition_count() {
+            0 if self.partition_count() == 0 && written.pending.is_none() => {
+                Err(self.nothing_to_wait_for(&status))
+            }
+            0 => Ok(written),
+            _ => Ok(self.targets.distance(&status, since_call)?.plus(written)),
+        }
+    }
+
+    /// Also returns how far Kafka is from the topics that are written back.
+    async fn read_status(&mut self) -> Result<(Status, Distance), Failure> {
+        let asked = Instant::now();
+        let status = Status::read(self.admin, Some(self.mirror)).await?;
+        self.awaits_node = true;
+        let distance = self.written.distance(&status, asked, Instant::now())?;
+        Ok((status, distance))
+    }
+
+    /// This also has every sync begin a round.
+    async fn ask_source(&self) -> Result<ReadSourceOffsetsResponse, Failure> {
+        let request = ReadSourceOffsetsRequest {
+            mirror_name: self.mirror.to_owned(),
+            topic_patterns: Some(self.chosen.items().to_vec()).filter(|patterns| !patterns.is_empty()),
+        };
+        self.admin.call(&request).await
     }
 
     async fn read_targets(&mut self) -> Result<(), Failure> {
-        let request = ReadSourceOffsetsRequest {
-            mirror_name: self.mirror.to_owned(),
-            topic_patterns: Some(self.patterns.clone()).filter(|patterns| !patterns.is_empty()),
-        };
-        let response = self.admin.call(&request).await?;
-        self.awaits_node = true;
+        let response = self.ask_source().await?;
         if let Err(error) = response.error_code.into_result(response.error_message) {
             self.refuse_failed().await?;
             return Err(error.into());
         }
+        self.has_source_answered = true;
         self.targets.learn(response.partitions);
-        match self.targets.partition_count() {
-            0 => Err(self.nothing_to_wait_for().await?),
-            _ => Ok(()),
-        }
+        Ok(())
     }
 
-    async fn nothing_to_wait_for(&self) -> Result<Failure, Failure> {
-        let (mirror, chosen) = (self.mirror, Patterns::from_list(&self.patterns)?);
-        let status = Status::read(self.admin, Some(mirror)).await?;
-        let is_stopped = |copy: &&PartitionStatus| {
-            copy.state.starts_with("STOPP") && (chosen.is_empty() || chosen.matches(&copy.topic))
-        };
-        Ok(match status.partitions.iter().find(is_stopped) {
-            Some(_) => Failure::Work(format!(
-                "those topics have been failed over, so there is nothing to wait for; see: odraz mirror report {mirror}"
-            )),
-            None => no_match(mirror, &self.patterns),
-        })
+    fn nothing_to_wait_for(&self, status: &Status) -> Failure {
+        let mirror = self.mirror;
+        let is_stopped =
+            |copy: &PartitionStatus| copy.state.starts_with("STOPP") && copy.is_among(&self.chosen);
+        if !status.partitions.iter().any(is_stopped) {
+            return no_match(mirror, self.chosen.items());
+        }
+        Failure::Work(format!(
+            "those topics have been failed over, so there is nothing to wait for; see: odraz mirror report {mirror}"
+        ))
     }
 
     /// What keeps the source's offsets away, such as another cluster at its address, may have failed the copy too.
-    async fn refuse_failed(&self) -> Result<(), Failure> {
-        let chosen = Patterns::from_list(&self.patterns)?;
-        let status = Status::read(self.admin, Some(self.mirror)).await?;
+    async fn refuse_failed(&mut self) -> Result<(), Failure> {
+        let (status, _) = self.read_status().await?;
         let mut failed = status.partitions.iter().filter(|copy| copy.state == FAILED);
-        failed.find(|copy| chosen.is_empty() || chosen.matches(&copy.topic)).map_or(Ok(()), refuse_halted)
+        failed.find(|copy| copy.is_among(&self.chosen)).map_or(Ok(()), refuse_halted)
     }
 }
 

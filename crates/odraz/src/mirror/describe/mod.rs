@@ -4,7 +4,7 @@ mod screen;
 mod watch;
 
 use super::select::parse_mirror_name;
-use super::status::{FAILED, Status};
+use super::status::Status;
 use super::status_text::{partition_problems, sync_problems, table};
 use crate::admin::Admin;
 use crate::failure::Failure;
@@ -20,7 +20,7 @@ pub struct Describe {
     /// The mirror [default: all]
     #[arg(value_parser = parse_mirror_name)]
     name: Option<String>,
-    /// Show only failed partitions
+    /// Show only failed partitions, and those whose write-back has failed or is blocked
     #[arg(long)]
     failed: bool,
     /// Show it again every second, the worst first if the terminal is too small; with --json, one array on each line
@@ -56,8 +56,8 @@ impl Describe {
             return Ok(View { status, when_empty: "No mirror partitions found", remarks });
         }
         // A dead source fails no partition, and an empty list must not pass for health.
-        let others = status.partitions.extract_if(.., |partition| partition.state != FAILED);
-        let troubled = others.filter(|partition| partition.error_message.is_some()).count();
+        let others = status.partitions.extract_if(.., |partition| !partition.needs_a_person());
+        let troubled = others.filter(|partition| partition.has_error()).count();
         remarks.extend((troubled > 0).then(|| {
             format!(
                 "Not failed, but with an error: {}; see them without --failed",

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use super::View;
-use crate::mirror::status::{FAILED, PartitionStatus};
+use crate::mirror::status::PartitionStatus;
 use crate::output::{counted, escaped};
 
 const HOME: &str = "\u{1b}[H";
@@ -98,16 +98,17 @@ impl Screen {
 }
 
 fn badness(partition: &PartitionStatus) -> (bool, bool, bool, Option<i64>) {
-    let is_in_doubt = partition.lag.is_none() && partition.state != STOPPED;
-    (partition.state == FAILED, partition.error_message.is_some(), is_in_doubt, partition.lag)
+    let is_in_doubt = partition.shown_lag().is_none() && partition.shown_state() != STOPPED;
+    (partition.needs_a_person(), partition.has_error(), is_in_doubt, partition.shown_lag())
 }
 
 /// How many partitions are in each state, and their lag. A sum that lacks a part says so.
 pub fn summary(partitions: &[PartitionStatus]) -> String {
     let mut states: BTreeMap<&str, usize> = BTreeMap::new();
-    partitions.iter().for_each(|partition| *states.entry(&partition.state).or_default() += 1);
+    partitions.iter().for_each(|partition| *states.entry(partition.shown_state()).or_default() += 1);
     let states: Vec<_> = states.iter().map(|(state, count)| format!("{count} {state}")).collect();
-    let lags: Vec<_> = partitions.iter().filter(|it| it.state != STOPPED).map(|it| it.lag).collect();
+    let lags: Vec<_> =
+        partitions.iter().filter(|it| it.shown_state() != STOPPED).map(|it| it.shown_lag()).collect();
     let lag = match lags.iter().filter(|lag| lag.is_none()).count() {
         _ if lags.is_empty() => String::new(),
         0 => format!("; lag {}", lags.iter().flatten().fold(0, |sum: i64, lag| sum.saturating_add(*lag))),
@@ -118,8 +119,11 @@ pub fn summary(partitions: &[PartitionStatus]) -> String {
 
 #[cfg(test)]
 mod tests {
+    use odraz_wire::write_back::WriteBackState::{Blocked, Writing};
+
     use super::*;
-    use crate::mirror::status::Status;
+    use crate::mirror::status::{FAILED, Status};
+    use crate::mirror::write_back::status::example;
 
     fn view(count: i32) -> View {
         let row = |partition| PartitionStatus {
@@ -160,5 +164,13 @@ mod tests {
     fn a_total_lag_needs_every_part() {
         assert_eq!(summary(&view(4).status.partitions), "4 MIRRORING; lag 6");
         assert_eq!(summary(&view(8).status.partitions), "1 FAILED, 7 MIRRORING; lag unknown for 1 partition");
+    }
+
+    #[test]
+    fn a_write_back_counts_with_its_own_state_and_lag() {
+        let rows = [example(Writing, 9, 2), example(Blocked, 9, 8), example(Writing, 9, -1)];
+        assert_eq!(summary(&rows[..2]), "1 WRITE_BACK_BLOCKED, 1 WRITING_BACK; lag 8");
+        assert!(summary(&rows).ends_with("lag unknown for 1 partition"));
+        assert!(badness(&rows[1]) > badness(&rows[2]) && badness(&rows[2]) > badness(&rows[0]));
     }
 }

@@ -8,6 +8,7 @@ use tokio::time::{Instant, sleep, timeout};
 
 use crate::admin::Admin;
 use crate::failure::Failure;
+use crate::mirror::write_back;
 use crate::output;
 use crate::serve::StopSignals;
 
@@ -18,7 +19,26 @@ const RETRY_DELAY: Duration = Duration::from_millis(200);
 /// How long after its timeout or a signal the command waits for the undo, or for the reversal.
 const GRACE: Duration = Duration::from_secs(30);
 
-pub async fn ask(admin: &Admin, request: &SwitchOverRequest) -> Result<Option<SwitchoverStatus>, Failure> {
+/// For `Begin` and `DryRun`. Makes sure that the topics move in the direction that was asked for.
+pub async fn propose(
+    admin: &Admin,
+    request: &SwitchOverRequest,
+) -> Result<Option<SwitchoverStatus>, Failure> {
+    let mirror = &request.mirror_name;
+    if request.is_back {
+        // An older node would ignore the flag, and move the topics here.
+        write_back::require_support(admin, mirror).await?;
+    }
+    match ask(admin, request).await? {
+        Some(running) if running.is_back != request.is_back => Err(Failure::Work(format!(
+            "a switchover of these topics runs in the other direction; wait for its end, which `odraz mirror \
+             describe {mirror}` shows"
+        ))),
+        status => Ok(status),
+    }
+}
+
+async fn ask(admin: &Admin, request: &SwitchOverRequest) -> Result<Option<SwitchoverStatus>, Failure> {
     let response = admin.call(request).await?;
     response.error_code.into_result(response.error_message)?;
     Ok(response.status)
@@ -63,16 +83,12 @@ pub async fn to_its_end(
 
 /// Without an answer it may have begun, and could finish unseen.
 async fn begin_surely(admin: &Admin, begin: &SwitchOverRequest) -> Result<Option<SwitchoverStatus>, Failure> {
-    let is_in_doubt = |failure: &Failure| match failure {
-        Failure::Refused(error) => error.code == ErrorCode::REQUEST_TIMED_OUT,
-        other => matches!(other, Failure::Unreachable(_)),
-    };
-    match ask(admin, begin).await {
-        Err(failure) if is_in_doubt(&failure) => admin.turn_to_another_broker(),
+    match propose(admin, begin).await {
+        Err(failure) if failure.leaves_doubt() => admin.turn_to_another_broker(),
         outcome => return outcome,
     }
-    ask(admin, begin).await.inspect_err(|failure| {
-        if is_in_doubt(failure) {
+    propose(admin, begin).await.inspect_err(|failure| {
+        if failure.leaves_doubt() {
             output::note(
                 "the switchover may have begun, and then ends by itself; run this command again to see how",
             );
@@ -96,7 +112,10 @@ impl Following<'_> {
                 self.begin.mirror_name
             )));
         }
-        output::note("interrupted; undoing the switchover, unless the topics are stopped already");
+        let point_of_no_return = if self.begin.is_back { "mirrored again" } else { "stopped" };
+        output::note(&format!(
+            "interrupted; undoing the switchover, unless the topics are {point_of_no_return} already"
+        ));
         (self.action, self.give_up) = (Action::Cancel, Instant::now() + GRACE);
         Ok(())
     }

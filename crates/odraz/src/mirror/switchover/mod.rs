@@ -1,5 +1,6 @@
 //! `odraz mirror switchover`.
 
+mod back;
 mod follow;
 mod lift;
 mod outcome;
@@ -27,9 +28,12 @@ const REVERSE_FLAGS: [&str; 4] = ["reverse_name", "reverse_source", "reverse_con
   odraz mirror switchover dr --all --dry-run
   odraz mirror switchover dr --all
   odraz mirror switchover dr --topics orders --reverse-config standby.properties
+  odraz mirror switchover dr --all --back
 
 It fences the source's producers, copies the rest, syncs the offsets a last time and makes the topics writable here.
-An Odraz source then mirrors them from here. If it times out or is interrupted, the source takes writes again.")]
+An Odraz source then mirrors them from here. If it times out or is interrupted, the source takes writes again.
+With --back, it refuses writes here, writes the rest and the group offsets to Kafka, mirrors the topics again and lifts
+the fence at Kafka. If that times out or is interrupted, this cluster takes writes again.")]
 pub struct Switchover {
     #[command(flatten)]
     chosen: MirrorTopics,
@@ -39,6 +43,13 @@ pub struct Switchover {
     /// Undo it if the topics are not stopped after this long
     #[arg(long, value_name = "D", value_parser = parse_duration, default_value = "60s")]
     timeout: Duration,
+    /// Return topics that are written back to Apache Kafka, and mirror them from there again
+    #[arg(
+        long,
+        conflicts_with_all = REVERSE_FLAGS,
+        conflicts_with_all = ["producers_stopped", "no_reverse", "stores_on_nodes", "lift_fence"]
+    )]
+    back: bool,
     /// You have stopped the producers: change nothing at the source, and only check that its logs stand still
     #[arg(long, conflicts_with_all = REVERSE_FLAGS)]
     producers_stopped: bool,
@@ -71,10 +82,13 @@ impl Switchover {
         }
         let request = self.request(admin)?;
         let status = if self.dry_run {
-            follow::ask(admin, &request).await?
+            follow::propose(admin, &request).await?
         } else {
             follow::to_its_end(admin, &request).await?
         };
+        if self.back {
+            return back::report(admin, &request, status);
+        }
         outcome::report(admin, &request, status).await
     }
 
@@ -91,6 +105,7 @@ impl Switchover {
             topic_patterns: self.chosen.select.patterns(),
             timeout_ms: self.timeout.as_millis().try_into().unwrap_or(i64::MAX),
             producers_stopped: self.producers_stopped,
+            is_back: self.back,
             skips_reversal: self.no_reverse,
             reverse_name: self.reverse_name.clone(),
             reverse_config: parts.map(|(name, value)| MirrorConfig { name, value: Some(value) }).collect(),

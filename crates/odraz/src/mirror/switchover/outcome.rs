@@ -6,6 +6,7 @@ use serde::Serialize;
 use crate::admin::Admin;
 use crate::failure::Failure;
 use crate::mirror::report::Report;
+use crate::mirror::select::select_flag;
 use crate::output::{self, counted, escaped, span};
 
 #[derive(Serialize)]
@@ -38,7 +39,7 @@ pub async fn report(
         true => Report::empty_preview(mirror),
         false => Report::read(admin, mirror, &request.topic_patterns, false).await?.of_stopped(),
     };
-    let took_ms = (status.writable_at_ms >= 0).then(|| (status.writable_at_ms - status.fenced_at_ms).max(0));
+    let took_ms = took_ms(&status);
     let size = format!("{} of mirror {mirror}", counted(status.topics.len(), "topic"));
     let text = match took_ms {
         _ if !has_topics => {
@@ -50,10 +51,11 @@ pub async fn report(
             plan(&status)
         ),
         Some(took_ms) => format!(
-            "Switched over {size}, {} after the {}. Applications can write here.\n{}\n\n{}",
+            "Switched over {size}, {} after the {}. Applications can write here.\n{}{}\n\n{}",
             span(took_ms),
             if status.fence == FenceKind::ProducersStopped { "check began" } else { "fence" },
             state_of_source(&status, problem.is_none()),
+            write_back_hint(request, status.fence).filter(|_| problem.is_none()).unwrap_or_default(),
             report.ends_text()
         ),
     };
@@ -77,16 +79,29 @@ pub async fn report(
     problem.map_or(Ok(()), |problem| Err(Failure::Work(problem)))
 }
 
-fn problem(mirror: &str, status: &SwitchoverStatus) -> Option<String> {
+pub fn took_ms(status: &SwitchoverStatus) -> Option<i64> {
+    (status.writable_at_ms >= 0).then(|| (status.writable_at_ms - status.fenced_at_ms).max(0))
+}
+
+pub fn problem(mirror: &str, status: &SwitchoverStatus) -> Option<String> {
+    let name = if status.is_back { "switchover back" } else { "switchover" };
     let reason = status.failure.as_deref().unwrap_or_default();
     let cause = status.obstacle.as_ref().map(|obstacle| format!(" ({obstacle})")).unwrap_or_default();
     let goes_on = format!("The cluster keeps trying, as `odraz mirror describe {mirror}` shows");
     Some(match status.phase {
         Phase::Done => return status.failure.clone(),
         Phase::Undone if status.notices.is_empty() => {
-            format!("the switchover is undone, and nothing has changed: {reason}")
+            format!("the {name} is undone, and nothing has changed: {reason}")
         }
-        Phase::Undone => format!("the switchover has been given up: {reason}"),
+        Phase::Undone => format!("the {name} has been given up: {reason}"),
+        Phase::Undoing if status.is_back => {
+            format!(
+                "the {name} is being undone: {reason}. The topics may still refuse writes here{cause}. {goes_on}"
+            )
+        }
+        Phase::Finishing if status.is_back => format!(
+            "the topics are read-only here, but the {name} has not ended, so Kafka may still be fenced{cause}. {goes_on}"
+        ),
         Phase::Undoing => format!(
             "the switchover is being undone: {reason}. The source may still be fenced{cause}. {goes_on}; if the \
              source is lost, run `odraz mirror failover {mirror}`"
@@ -125,5 +140,40 @@ fn state_of_source(status: &SwitchoverStatus, went_well: bool) -> String {
         (FenceKind::ProducersStopped, _) => "Nothing keeps producers from writing to the source.".to_owned(),
         (_, None) => "The source stays fenced.".to_owned(),
         (_, Some(name)) => format!("The source's mirror {} now copies them from here.", escaped(name)),
+    }
+}
+
+/// A line of its own. Only the kind of fence tells whether the source is Apache Kafka.
+fn write_back_hint(request: &SwitchOverRequest, fence: FenceKind) -> Option<String> {
+    let source = match fence {
+        FenceKind::ReadOnly => return None,
+        FenceKind::Acls => "Kafka",
+        FenceKind::ProducersStopped => "an Apache Kafka source",
+    };
+    Some(format!(
+        "\nTo keep {source} current as a way back, see: odraz mirror write-back {} {} --dry-run",
+        request.mirror_name,
+        escaped(&select_flag(&request.topic_patterns))
+    ))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_hint_repeats_the_choice_of_topics_and_spares_an_odraz_source() {
+        let hint = |patterns: &[&str], fence| {
+            let topic_patterns = patterns.iter().map(|pattern| pattern.to_string()).collect();
+            write_back_hint(
+                &SwitchOverRequest { mirror_name: "dr".into(), topic_patterns, ..Default::default() },
+                fence,
+            )
+        };
+        assert!(
+            hint(&[".*"], FenceKind::Acls).unwrap().ends_with("odraz mirror write-back dr --all --dry-run")
+        );
+        assert!(hint(&["a", "b.*"], FenceKind::Acls).unwrap().ends_with("dr --topics 'a,b.*' --dry-run"));
+        assert_eq!(hint(&[".*"], FenceKind::ReadOnly), None);
     }
 }
