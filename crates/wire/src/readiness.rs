@@ -1,4 +1,4 @@
-//! The call that says whether a mirror could be failed over now.
+//! The call that says whether a mirror could be failed over now, or switched back.
 
 use crate::prelude::*;
 
@@ -67,7 +67,9 @@ codes! {
         NoTopics "no-topics" Problem,
         Contact "contact" Problem,
         Stopping "stopping" Problem,
+        WriteBackContact "write-back-contact" Problem,
         LagUnknown "lag-unknown" Warning,
+        WriteBackLagUnknown "write-back-lag-unknown" Warning,
     }
     ignorable {
         Failed "failed" Problem,
@@ -84,6 +86,12 @@ codes! {
         AclDrift "acl-drift" Problem,
         AclsRefused "acls-refused" Problem,
         Principals "principals" Problem,
+        WriteBackFailed "write-back-failed" Problem,
+        WriteBackBlocked "write-back-blocked" Problem,
+        WriteBackPreparing "write-back-preparing" Problem,
+        WriteBackLag "write-back-lag" Problem,
+        WriteBackGroups "write-back-groups" Problem,
+        WriteBackTopics "write-back-topics" Problem,
         UnderReplicated "under-replicated" Warning,
         DiskLow "disk-low" Warning,
         Stopped "stopped" Warning,
@@ -98,6 +106,8 @@ codes! {
         AclsOnlyHere "acls-only-here" Warning,
         PrincipalsUnverified "principals-unverified" Warning,
         Quotas "quotas" Warning,
+        WriteBackSkipped "write-back-skipped" Warning,
+        NotWrittenBack "not-written-back" Warning,
         Unchecked "unchecked" Warning,
         LeftOut "left-out" Note,
     }
@@ -158,6 +168,24 @@ wire_struct! {
         figures: Figures,
         /// Those that were applied.
         limits: Limits,
+        /// While some topic is written back.
+        write_back: Option<WriteBackFigures> => tag(0),
+    }
+}
+
+wire_struct! {
+    /// Of the topics that are written back. Each time is that of the worst partition, and -1 stands for unknown.
+    pub struct WriteBackFigures {
+        /// Whether nothing is known that would keep a switchover back from finishing.
+        can_switch_back: bool,
+        topic_count: i32,
+        partition_count: i32,
+        /// The offsets that Kafka lacks, in all partitions.
+        lag: i64 = -1,
+        lag_ms: i64 = -1,
+        contact_age_ms: i64 = -1,
+        /// The age of the groups' offsets at Kafka.
+        group_age_ms: i64 = -1,
     }
 }
 

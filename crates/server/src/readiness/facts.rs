@@ -7,6 +7,7 @@ use std::sync::atomic::Ordering;
 use odraz_metadata::{Image, Mirror, MirrorState, PartitionRecord, Topic};
 use odraz_wire::ApiError;
 use odraz_wire::mirror::{DescribedPartition, DescribedSync};
+use odraz_wire::write_back::WriteBackStatus;
 use tokio::time::Instant;
 
 use super::nodes::{self, Reports};
@@ -22,8 +23,9 @@ pub(super) struct Facts {
     pub asked: Instant,
     pub now_ms: i64,
     pub has_quorum: bool,
-    /// Also those that have been failed over.
+    /// Also those that have been failed over, unless they are written back.
     pub partitions: Vec<Partition>,
+    pub written_back: Vec<WrittenBack>,
     pub syncs: BTreeMap<String, DescribedSync>,
     pub nodes: Reports,
 }
@@ -35,6 +37,13 @@ pub(super) struct Partition {
     pub status: DescribedPartition,
     pub leader_answers: bool,
     pub past: LedCopy,
+}
+
+pub(super) struct WrittenBack {
+    pub topic: Arc<Topic>,
+    pub record: Arc<PartitionRecord>,
+    pub status: WriteBackStatus,
+    pub leader_answers: bool,
 }
 
 impl Facts {
@@ -50,16 +59,27 @@ impl Facts {
         .await;
         let led = nodes.values_mut().flatten().flat_map(|report| std::mem::take(&mut report.copies));
         let mut pasts: BTreeMap<_, _> = led.map(|copy| (copy.partition.id(), copy)).collect();
-        let mut partitions = Vec::new();
+        let status_and_whether_answered = |record: &PartitionRecord| {
+            let is_described = gathered.partitions.contains_key(&record.id());
+            // A node that is there may not have heard yet that it leads.
+            match !is_described && nodes.get(&record.leader).is_some_and(Result::is_ok) {
+                true => (stored_status(&image, record), true),
+                false => (gathered.status(record), is_described),
+            }
+        };
+        let (mut partitions, mut written_back) = (Vec::new(), Vec::new());
         for topic in image.topics_of(name) {
+            if topic.write_back().is_some() {
+                written_back.extend(topic.partitions.iter().filter_map(|record| {
+                    let (status, leader_answers) = status_and_whether_answered(record);
+                    // The leader may not have heard yet of the write-back.
+                    let status = status.write_back.or_else(|| stored_status(&image, record).write_back)?;
+                    Some(WrittenBack { topic: topic.clone(), record: record.clone(), status, leader_answers })
+                }));
+                continue;
+            }
             partitions.extend(topic.partitions.iter().filter_map(|record| {
-                let (mut status, is_described) =
-                    (gathered.status(record), gathered.partitions.contains_key(&record.id()));
-                // A node that is there may not have heard yet that it leads.
-                let is_taking_over = !is_described && nodes.get(&record.leader).is_some_and(Result::is_ok);
-                if is_taking_over {
-                    status = stored_status(&image, record);
-                }
+                let (mut status, leader_answers) = status_and_whether_answered(record);
                 let past = pasts.remove(&record.id());
                 // Until a copy has caught up once, its lag is the age of a record, whose time may lie ahead.
                 let has_never_caught_up = past.as_ref().is_some_and(|past| past.behind_ms < 0);
@@ -74,7 +94,7 @@ impl Facts {
                     record: record.clone(),
                     state: record.mirror_state()?,
                     status,
-                    leader_answers: is_described || is_taking_over,
+                    leader_answers,
                     past: past.unwrap_or_default(),
                 })
             }));
@@ -86,6 +106,7 @@ impl Facts {
             now_ms: node.env.wall_ms(),
             has_quorum,
             partitions,
+            written_back,
             syncs: gathered.syncs,
             nodes,
         })
@@ -93,6 +114,15 @@ impl Facts {
 
     pub fn name(&self) -> &str {
         &self.mirror.record.name
+    }
+
+    pub fn writes_back(&self) -> bool {
+        !self.written_back.is_empty()
+    }
+
+    /// Whether the way back is the only question, as nothing is left to fail over.
+    pub fn only_writes_back(&self) -> bool {
+        self.writes_back() && self.copies().next().is_none()
     }
 
     /// Whether the source has answered a fetch of every partition that is being copied since then.
@@ -120,6 +150,12 @@ async fn has_quorum(node: &Node) -> bool {
 
 pub(super) fn known(value: i64) -> Option<i64> {
     (value >= 0).then_some(value)
+}
+
+impl WrittenBack {
+    pub fn name(&self) -> String {
+        format!("{}-{}", self.topic.name(), self.record.index)
+    }
 }
 
 impl Partition {

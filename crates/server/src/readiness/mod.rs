@@ -1,4 +1,4 @@
-//! Could a mirror be failed over now?
+//! Could a mirror be failed over now, and could what it writes back be switched back?
 //!
 //! [`facts`] are what this cluster knows, and a [`survey`] is what the source says. [`findings`] judges both.
 

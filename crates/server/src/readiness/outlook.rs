@@ -1,7 +1,7 @@
-//! Says in plain words whether a failover would work, and what it would cost.
+//! Says in plain words whether a failover or a switchover back would work, and what it would cost.
 
 use odraz_settings::MirrorSettings;
-use odraz_wire::readiness::Figures;
+use odraz_wire::readiness::{Figures, WriteBackFigures};
 
 use super::facts::{Facts, known};
 use super::words::{counted, span};
@@ -34,6 +34,26 @@ pub(super) fn describe(
         None => "Groups would go on from commits of unknown age.".to_owned(),
     };
     format!("{works} {} {groups}", loss(facts, settings, figures))
+}
+
+pub(super) fn way_back(settings: &MirrorSettings, figures: &WriteBackFigures) -> String {
+    let works = match figures.can_switch_back {
+        true => "A switchover back would work now, and lose nothing.",
+        false => "A switchover back may not finish now, and would then undo itself.",
+    };
+    let records = match known(figures.lag).zip(known(figures.lag_ms)) {
+        Some((0, _)) => "Kafka has every record.".to_owned(),
+        Some((lag, lag_ms)) => {
+            format!("Kafka lacks {} of the last {}.", counted(lag as usize, "offset"), span(lag_ms))
+        }
+        None => "How much Kafka lacks is unknown.".to_owned(),
+    };
+    let groups = match known(figures.group_age_ms) {
+        _ if settings.groups_include.is_empty() => "It gets no group offsets.".to_owned(),
+        Some(age_ms) => format!("Its group offsets are {} old.", span(age_ms)),
+        None => "Its group offsets are of unknown age.".to_owned(),
+    };
+    format!("{works} {records} {groups}")
 }
 
 fn loss(facts: &Facts, settings: &MirrorSettings, figures: &Figures) -> String {

@@ -19,6 +19,7 @@ pub use space::Space;
 
 /// Say whether a failover would work now, and what it would cost
 ///
+/// For topics that are written back, it says whether a switchover back would.
 /// The exit code is 0 if the mirror is ready or has only warnings, and 1 if it has a problem or has been failed over.
 /// Each limit's default is a check.* key of the mirror.
 #[derive(Debug, clap::Args)]

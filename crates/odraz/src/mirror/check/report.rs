@@ -19,8 +19,22 @@ pub struct Report {
     pub disk_free_percent: Option<i64>,
     pub exposure_ms: Option<i64>,
     pub known_missing_offsets: i64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub write_back: Option<WriteBack>,
     pub limits: Limits,
     pub findings: Vec<Finding>,
+}
+
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct WriteBack {
+    pub can_switch_back: bool,
+    pub topics: i32,
+    pub partitions: i32,
+    pub lag: Option<i64>,
+    pub lag_ms: Option<i64>,
+    pub last_contact_ms: Option<i64>,
+    pub group_offsets_age_ms: Option<i64>,
 }
 
 #[derive(Debug, Serialize)]
@@ -53,6 +67,15 @@ impl Report {
     /// `connection_flags` are added to each remedy that talks to a node.
     pub fn new(mirror: &str, response: CheckMirrorResponse, connection_flags: &str) -> Self {
         let CheckMirrorResponse { verdict, findings, can_fail_over, outlook, figures, limits, .. } = response;
+        let write_back = response.write_back.map(|figures| WriteBack {
+            can_switch_back: figures.can_switch_back,
+            topics: figures.topic_count,
+            partitions: figures.partition_count,
+            lag: known(figures.lag),
+            lag_ms: known(figures.lag_ms),
+            last_contact_ms: known(figures.contact_age_ms),
+            group_offsets_age_ms: known(figures.group_age_ms),
+        });
         let finding = |finding: readiness::Finding| {
             let talks_to_node =
                 finding.remedy.starts_with("odraz ") && !finding.remedy.starts_with("odraz serve");
@@ -81,6 +104,7 @@ impl Report {
             disk_free_percent: known(figures.disk_free_percent),
             exposure_ms: known(figures.exposure_ms),
             known_missing_offsets: figures.known_missing_offsets,
+            write_back,
             limits: Limits {
                 max_lag_ms: limits.max_lag_ms,
                 max_contact_age_ms: limits.max_contact_age_ms,

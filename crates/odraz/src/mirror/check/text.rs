@@ -37,7 +37,7 @@ pub fn render(report: &Report, look: Look) -> String {
         tally.collect::<String>(),
         escaped(&report.outlook)
     )];
-    if report.partitions > 0 {
+    if report.partitions > 0 || report.write_back.is_some() {
         blocks.push(figures(report));
     }
     blocks.extend(report.findings.iter().map(|finding| describe(finding, look)));
@@ -51,18 +51,29 @@ fn figures(report: &Report) -> String {
     };
     let at_most = |limit_ms| format!("at most {}", span(limit_ms));
     let ago = |age_ms| format!("{} ago", span(age_ms));
-    let [topics, partitions] = [report.topics, report.partitions].map(|count| count.max(0) as usize);
-    let mut rows = vec![
-        format!("  {:<16}{}, {}", "Copies", counted(topics, "topic"), counted(partitions, "partition")),
-        row("Lag", report.lag_ms.map(span), at_most(limits.max_lag_ms)),
-        row("Last contact", report.last_contact_ms.map(ago), at_most(limits.max_contact_age_ms)),
-        row("Group offsets", report.group_offsets_age_ms.map(ago), at_most(limits.max_group_age_ms)),
-        row(
-            "Free disk",
-            report.disk_free_percent.map(|percent| format!("{percent}%")),
-            format!("at least {}%", limits.min_disk_free_percent),
-        ),
-    ];
+    let direction = |name: &str, counts: [i32; 2], [lag_ms, contact_ms, groups_ms]: [Option<i64>; 3]| {
+        let [topics, partitions] = counts.map(|count| count.max(0) as usize);
+        [
+            format!("  {name:<16}{}, {}", counted(topics, "topic"), counted(partitions, "partition")),
+            row("Lag", lag_ms.map(span), at_most(limits.max_lag_ms)),
+            row("Last contact", contact_ms.map(ago), at_most(limits.max_contact_age_ms)),
+            row("Group offsets", groups_ms.map(ago), at_most(limits.max_group_age_ms)),
+        ]
+    };
+    let mut rows = Vec::new();
+    if report.partitions > 0 {
+        let times = [report.lag_ms, report.last_contact_ms, report.group_offsets_age_ms];
+        rows.extend(direction("Copies", [report.topics, report.partitions], times));
+    }
+    if let Some(back) = &report.write_back {
+        let times = [back.lag_ms, back.last_contact_ms, back.group_offsets_age_ms];
+        rows.extend(direction("Written back", [back.topics, back.partitions], times));
+    }
+    rows.push(row(
+        "Free disk",
+        report.disk_free_percent.map(|percent| format!("{percent}%")),
+        format!("at least {}%", limits.min_disk_free_percent),
+    ));
     if let Some(left_ms) = report.retention_left_ms {
         let limit = format!("at least {}", span(limits.min_retention_left_ms));
         rows.push(row("Retention left", Some(span(left_ms)), limit));

@@ -16,7 +16,7 @@ const FULL_BYTES: i64 = 1 << 20;
 const STATUS: &str = "odraz cluster status";
 const LOG_DIRS: &str = "kafka-log-dirs.sh --bootstrap-server STANDBY --describe";
 
-/// Says whether a failover would finish.
+/// Says whether a failover, or a switchover back, would finish as far as this cluster goes.
 pub(super) fn judge(case: &mut Case<'_>) -> bool {
     let lost = (!case.facts.has_quorum).then(|| "no majority of the voters answers this node".to_owned());
     let message = "This cluster has no quorum, or this node is cut off from it. No state can change, and all else \
@@ -31,13 +31,14 @@ pub(super) fn judge(case: &mut Case<'_>) -> bool {
 fn replicas(case: &mut Case<'_>) {
     let (facts, image) = (case.facts, &case.facts.image);
     let answering = facts.partitions.iter().map(|copy| (copy.record.id(), copy.leader_answers));
-    let answering: BTreeMap<_, _> = answering.collect();
+    let written_back = facts.written_back.iter().map(|it| (it.record.id(), it.leader_answers));
+    let answering: BTreeMap<_, _> = answering.chain(written_back).collect();
     let own = image.topics_by_name().filter(|topic| is_internal(topic.name()));
     let (mut unavailable, mut thin) = (Vec::new(), Vec::new());
     for topic in image.topics_of(facts.name()).chain(own) {
         let rules = Rules::of(image, topic);
-        for partition in topic.partitions.iter().filter(|it| it.mirror_state() != Some(MirrorState::Stopped))
-        {
+        let matters = |state| state != Some(MirrorState::Stopped) || topic.write_back().is_some();
+        for partition in topic.partitions.iter().filter(|it| matters(it.mirror_state())) {
             let name = || format!("{}-{}", topic.name(), partition.index);
             let (in_sync, factor) = (partition.isr.len(), partition.replication_factor());
             if partition.leader == NO_LEADER {

@@ -12,7 +12,8 @@ pub(super) fn judge(case: &mut Case<'_>) {
     case.figures.partition_count = facts.copies().count() as i32;
     case.figures.topic_count =
         facts.image.topics_of(facts.name()).filter_map(|it| it.active_link()).count() as i32;
-    let nothing = facts.partitions.is_empty().then(|| "it has no topics".to_owned());
+    let nothing =
+        (facts.partitions.is_empty() && !facts.writes_back()).then(|| "it has no topics".to_owned());
     case.report(
         Code::NoTopics,
         nothing,
@@ -96,6 +97,13 @@ fn states(case: &mut Case<'_>) {
     );
 
     let stopped = in_states(facts, &[Stopped]);
+    if facts.only_writes_back() {
+        let flags = format!("{} --dry-run", select(&stopped, "--topics PATTERNS"));
+        let message = |some| {
+            format!("What is written here to {some} does not reach Kafka, and cannot be switched back.")
+        };
+        return report(case, Code::NotWrittenBack, &stopped, message, case.command("write-back", &flags));
+    }
     let remedy = case.command("start", &format!("{} --dry-run", select(&stopped, "--topics PATTERNS")));
     let message = |some| format!("The source's new records no longer reach {some}, after a failover.");
     report(case, Code::Stopped, &stopped, message, remedy);

@@ -12,7 +12,7 @@ use crate::readiness::survey::Backlog;
 use crate::readiness::words::{counted, span};
 
 /// The largest, if all are known.
-fn worst(mut values: impl Iterator<Item = Option<i64>>) -> Option<i64> {
+pub(super) fn worst(mut values: impl Iterator<Item = Option<i64>>) -> Option<i64> {
     values.try_fold(-1, |worst, value| Some(value?.max(worst))).and_then(known)
 }
 

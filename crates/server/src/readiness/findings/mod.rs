@@ -12,6 +12,7 @@ mod lag;
 mod principals;
 mod retention;
 mod syncs;
+mod write_back;
 
 use std::collections::BTreeMap;
 
@@ -47,6 +48,7 @@ struct Case<'a> {
     /// Why it could not be.
     source_trouble: Option<&'a str>,
     figures: Figures,
+    write_back: Option<WriteBackFigures>,
     findings: BTreeMap<Code, Finding>,
     gaps: Vec<Gap>,
 }
@@ -82,16 +84,25 @@ pub(super) fn judge(
         answers: survey.and_then(|survey| survey.answers.as_ref().ok()),
         source_trouble: failed.and_then(|survey| survey.answers.as_ref().err()).map(String::as_str),
         figures: Figures::default(),
+        write_back: None,
         findings: BTreeMap::new(),
         gaps: Vec::new(),
     };
     let has_ended = has_ended(&facts.image, facts.name());
-    if has_ended && facts.partitions.iter().all(|partition| partition.state == MirrorState::Stopped) {
+    let is_all_stopped = facts.partitions.iter().all(|partition| partition.state == MirrorState::Stopped);
+    if has_ended && is_all_stopped && !facts.writes_back() {
         let (verdict, outlook) = (FAILED_OVER.to_owned(), outlook::after_failover(facts.name()));
         return Ok(CheckMirrorResponse { verdict, outlook, limits: case.limits, ..Default::default() });
     }
-    let can_fail_over = cluster::judge(&mut case) && facts.copies().next().is_some();
+    let is_cluster_able = cluster::judge(&mut case);
+    let can_fail_over = is_cluster_able && facts.copies().next().is_some();
     copies::judge(&mut case);
+    if facts.writes_back() {
+        write_back::judge(&mut case, is_cluster_able);
+    }
+    if !has_ended || facts.writes_back() {
+        syncs::switchover(&mut case);
+    }
     if !has_ended {
         for judge in
             [lag::judge, retention::judge, syncs::judge, coverage::judge, configs::judge, acls::judge]
@@ -194,7 +205,7 @@ impl Case<'_> {
             Vec::from_iter((!things.is_empty()).then(|| super::words::counted(things.len(), "topic")));
         for (is_off, what) in [
             (settings.groups_include.is_empty(), "all group offsets"),
-            (settings.acls_include.is_empty(), "all ACLs"),
+            (settings.acls_include.is_empty() && !self.facts.only_writes_back(), "all ACLs"),
         ] {
             if is_off {
                 things.insert(0, what.to_owned());
@@ -217,17 +228,16 @@ impl Case<'_> {
             Some(Severity::Warning) => AT_RISK,
             Some(Severity::Note) | None => READY,
         };
+        let failover = (!self.facts.only_writes_back()).then(|| {
+            outlook::describe(self.facts, self.settings, &self.figures, can_fail_over, is_source_lost)
+        });
+        let way_back = self.write_back.as_ref().map(|figures| outlook::way_back(self.settings, figures));
         CheckMirrorResponse {
             verdict: verdict.to_owned(),
             findings: findings.into_iter().map(|(_, finding)| finding).collect(),
             can_fail_over,
-            outlook: outlook::describe(
-                self.facts,
-                self.settings,
-                &self.figures,
-                can_fail_over,
-                is_source_lost,
-            ),
+            outlook: Vec::from_iter(failover.into_iter().chain(way_back)).join(" "),
+            write_back: self.write_back,
             figures: self.figures,
             limits: self.limits,
             ..Default::default()
