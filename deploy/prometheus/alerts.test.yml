@@ -14,7 +14,7 @@ tests:
         exp_alerts:
           - exp_labels: {severity: critical, job: odraz, mirror: dr}
             exp_annotations:
-              summary: "Mirror dr is not ready for a failover."
+              summary: "Mirror dr is not ready for a failover, or for a switchover back."
               action: "Run `odraz mirror check dr`, which says what to type for each finding."
 
   - name: OdrazMirrorAtRisk
@@ -28,7 +28,7 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, job: odraz, mirror: dr}
             exp_annotations:
-              summary: "A failover of mirror dr would work, with risks."
+              summary: "A failover of mirror dr, or a switchover back, would work, with risks."
               action: "Run `odraz mirror check dr`, and mend or accept each warning."
 
   - name: OdrazMirrorVerdictMissing
@@ -224,6 +224,96 @@ tests:
             exp_annotations:
               summary: "A switchover of mirror dr has not ended, and its source may be fenced."
               action: "Run `odraz mirror describe dr` for what it waits for."
+
+  - name: OdrazWriteBackFailed
+    interval: 1m
+    input_series:
+      - {series: 'odraz_write_back_partitions{job="odraz",instance="a",mirror="dr",state="WRITE_BACK_FAILED"}', values: 0x4 3x10}
+      - {series: 'odraz_write_back_partitions{job="odraz",instance="b",mirror="dr",state="WRITE_BACK_FAILED"}', values: 0x4 3x10}
+    alert_rule_test:
+      - {alertname: OdrazWriteBackFailed, eval_time: 4m, exp_alerts: []}
+      - alertname: OdrazWriteBackFailed
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels: {severity: critical, job: odraz, mirror: dr}
+            exp_annotations:
+              summary: "Write-back of 3 partition(s) of mirror dr has failed, and is not tried again."
+              action: "Run `odraz mirror check dr` for the cause, and for the command that starts it again."
+
+  - name: OdrazWriteBackBlocked
+    interval: 1m
+    input_series:
+      - {series: 'odraz_write_back_blocked{job="odraz",instance="a",mirror="dr",topic="t",partition="0"}', values: 0x20}
+      - {series: 'odraz_write_back_blocked{job="odraz",instance="a",mirror="dr",topic="t",partition="1"}', values: 0x4 1x20}
+    alert_rule_test:
+      - {alertname: OdrazWriteBackBlocked, eval_time: 6m, exp_alerts: []}
+      - alertname: OdrazWriteBackBlocked
+        eval_time: 7m
+        exp_alerts:
+          - exp_labels: {severity: critical, job: odraz, mirror: dr}
+            exp_annotations:
+              summary: "Kafka refuses the write-back of 1 partition(s) of mirror dr."
+              action: "Run `odraz mirror describe dr` for the cause, and remove it at Kafka. Write-back then goes on by itself."
+
+  - name: OdrazWriteBackLagUnknown
+    interval: 1m
+    input_series:
+      - {series: 'odraz_write_back_partitions{job="odraz",instance="a",mirror="dr",state="WRITING_BACK"}', values: 2x30}
+      - {series: 'odraz_write_back_lag_records{job="odraz",instance="a",mirror="dr",topic="t",partition="0"}', values: 0x4 stale}
+      - {series: 'odraz_write_back_lag_records{job="odraz",instance="a",mirror="dr",topic="t",partition="1"}', values: 0x4 stale}
+    alert_rule_test:
+      - {alertname: OdrazWriteBackLagUnknown, eval_time: 6m, exp_alerts: []}
+      - alertname: OdrazWriteBackLagUnknown
+        eval_time: 7m
+        exp_alerts:
+          - exp_labels: {severity: critical, job: odraz, mirror: dr}
+            exp_annotations:
+              summary: "Kafka confirms no write-back of 2 partition(s) of mirror dr, so its lag is unknown."
+              action: "Run `odraz mirror describe dr` for the cause."
+
+  - name: OdrazWriteBackLagHigh
+    interval: 1m
+    input_series:
+      - {series: 'odraz_write_back_lag_seconds{job="odraz",instance="a",mirror="dr",topic="t",partition="0"}', values: 0x20}
+      - {series: 'odraz_write_back_lag_seconds{job="odraz",instance="a",mirror="dr",topic="t",partition="1"}', values: 0+50x20}
+    alert_rule_test:
+      - {alertname: OdrazWriteBackLagHigh, eval_time: 6m, exp_alerts: []}
+      - alertname: OdrazWriteBackLagHigh
+        eval_time: 7m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: odraz, mirror: dr}
+            exp_annotations:
+              summary: "The write-back of mirror dr is more than a minute behind."
+              action: "Run `odraz mirror describe dr`, and look at the link, at Kafka, and for a transaction that stays open here."
+
+  - name: OdrazWriteBackPreparing
+    interval: 1m
+    input_series:
+      - {series: 'odraz_write_back_partitions{job="odraz",instance="a",mirror="dr",state="WRITE_BACK_PREPARING"}', values: 2x40}
+    alert_rule_test:
+      - {alertname: OdrazWriteBackPreparing, eval_time: 29m, exp_alerts: []}
+      - alertname: OdrazWriteBackPreparing
+        eval_time: 30m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: odraz, mirror: dr}
+            exp_annotations:
+              summary: "Write-back of 2 partition(s) of mirror dr has not begun after half an hour."
+              action: "Run `odraz mirror describe dr` for what keeps their topics from being made at Kafka."
+
+  - name: OdrazWriteBackSyncStale
+    interval: 1m
+    input_series:
+      - {series: 'odraz_mirror_sync_error{job="odraz",instance="a",mirror="dr",sync="write-back-groups"}', values: 0x4 1x30}
+      - {series: 'odraz_mirror_sync_error{job="odraz",instance="a",mirror="dr",sync="groups"}', values: 1x40}
+    alert_rule_test:
+      - {alertname: OdrazWriteBackSyncStale, eval_time: 9m, exp_alerts: []}
+      - alertname: OdrazWriteBackSyncStale
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: odraz, mirror: dr, sync: write-back-groups}
+            exp_annotations:
+              summary: "The sync write-back-groups of mirror dr fails or is old."
+              action: "Run `odraz mirror describe dr` for the cause."
 
   - name: OdrazNodeDown
     interval: 1m
@@ -438,6 +528,25 @@ tests:
       - {series: 'odraz_mirror_last_contact_seconds{job="odraz",instance="a",mirror="dr",topic="t",partition="0"}', values: 0+60x90}
       - {series: 'odraz_mirror_sync_error{job="odraz",instance="a",mirror="dr",sync="groups"}', values: 1x90}
       - {series: 'odraz_mirror_skipped_offsets{job="odraz",instance="a",mirror="dr",topic="t",partition="0"}', values: 0 100x90}
+    promql_expr_test:
+      - expr: count by (alertname) (ALERTS)
+        eval_time: 80m
+        exp_samples: []
+
+  - name: A healthy write-back raises nothing
+    interval: 1m
+    input_series:
+      - {series: 'odraz_build_info{job="odraz",instance="a"}', values: 1x90}
+      - {series: 'odraz_mirror_partitions{job="odraz",instance="a",mirror="dr",state="MIRRORING"}', values: 0x90}
+      - {series: 'odraz_mirror_partitions{job="odraz",instance="a",mirror="dr",state="STOPPED"}', values: 1x90}
+      - {series: 'odraz_mirror_last_contact_seconds{job="odraz",instance="a",mirror="dr",topic="t",partition="0"}', values: 0+60x90}
+      - {series: 'odraz_mirror_sync_error{job="odraz",instance="a",mirror="dr",sync="write-back-groups"}', values: 0x90}
+      - {series: 'odraz_write_back_partitions{job="odraz",instance="a",mirror="dr",state="WRITING_BACK"}', values: 1x90}
+      - {series: 'odraz_write_back_partitions{job="odraz",instance="b",mirror="dr",state="WRITING_BACK"}', values: 1x90}
+      - {series: 'odraz_write_back_partitions{job="odraz",instance="a",mirror="dr",state="WRITE_BACK_FAILED"}', values: 0x90}
+      - {series: 'odraz_write_back_lag_records{job="odraz",instance="a",mirror="dr",topic="t",partition="0"}', values: 5x90}
+      - {series: 'odraz_write_back_lag_seconds{job="odraz",instance="a",mirror="dr",topic="t",partition="0"}', values: 1x90}
+      - {series: 'odraz_write_back_blocked{job="odraz",instance="a",mirror="dr",topic="t",partition="0"}', values: 0x90}
     promql_expr_test:
       - expr: count by (alertname) (ALERTS)
         eval_time: 80m

@@ -8,7 +8,7 @@ groups:
         for: 5m
         labels: {severity: critical}
         annotations:
-          summary: "Mirror {{ $labels.mirror }} is not ready for a failover."
+          summary: "Mirror {{ $labels.mirror }} is not ready for a failover, or for a switchover back."
           action: "Run `odraz mirror check {{ $labels.mirror }}`, which says what to type for each finding."
 
       - alert: OdrazMirrorAtRisk
@@ -16,7 +16,7 @@ groups:
         for: 1h
         labels: {severity: warning}
         annotations:
-          summary: "A failover of mirror {{ $labels.mirror }} would work, with risks."
+          summary: "A failover of mirror {{ $labels.mirror }}, or a switchover back, would work, with risks."
           action: "Run `odraz mirror check {{ $labels.mirror }}`, and mend or accept each warning."
 
       - alert: OdrazMirrorVerdictMissing
@@ -86,7 +86,7 @@ groups:
 
       - alert: OdrazMirrorSyncStale
         expr: |
-          max by (job, mirror, sync) (odraz_mirror_sync_error == 1 or odraz_mirror_sync_age_seconds > 300)
+          max by (job, mirror, sync) (odraz_mirror_sync_error{sync!~"write-back-.*"} == 1 or odraz_mirror_sync_age_seconds{sync!~"write-back-.*"} > 300)
           and on (job, mirror) odraz_mirror_partitions{state=~"LOG_ALIGNMENT|EPOCH_FENCING|ULE_RECOVERY|MIRRORING"} > 0
         for: 5m
         labels: {severity: warning}
@@ -138,6 +138,61 @@ groups:
         annotations:
           summary: "A switchover of mirror {{ $labels.mirror }} has not ended, and its source may be fenced."
           action: "Run `odraz mirror describe {{ $labels.mirror }}` for what it waits for."
+
+  - name: odraz-write-back
+    rules:
+      - alert: OdrazWriteBackFailed
+        expr: max by (job, mirror) (odraz_write_back_partitions{state="WRITE_BACK_FAILED"}) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: "Write-back of {{ $value }} partition(s) of mirror {{ $labels.mirror }} has failed, and is not tried again."
+          action: "Run `odraz mirror check {{ $labels.mirror }}` for the cause, and for the command that starts it again."
+
+      - alert: OdrazWriteBackBlocked
+        expr: count by (job, mirror) (max by (job, mirror, topic, partition) (odraz_write_back_blocked) == 1) > 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "Kafka refuses the write-back of {{ $value }} partition(s) of mirror {{ $labels.mirror }}."
+          action: "Run `odraz mirror describe {{ $labels.mirror }}` for the cause, and remove it at Kafka. Write-back then goes on by itself."
+
+      # A Kafka that is lost or silent leaves no sample of the lag.
+      - alert: OdrazWriteBackLagUnknown
+        expr: |
+          max by (job, mirror) (odraz_write_back_partitions{state="WRITING_BACK"})
+          - (
+            count by (job, mirror) (max by (job, mirror, topic, partition) (odraz_write_back_lag_records))
+            or max by (job, mirror) (odraz_write_back_partitions) * 0
+          ) > 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "Kafka confirms no write-back of {{ $value }} partition(s) of mirror {{ $labels.mirror }}, so its lag is unknown."
+          action: "Run `odraz mirror describe {{ $labels.mirror }}` for the cause."
+
+      - alert: OdrazWriteBackLagHigh
+        expr: max by (job, mirror) (odraz_write_back_lag_seconds) > 60
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "The write-back of mirror {{ $labels.mirror }} is more than a minute behind."
+          action: "Run `odraz mirror describe {{ $labels.mirror }}`, and look at the link, at Kafka, and for a transaction that stays open here."
+
+      - alert: OdrazWriteBackPreparing
+        expr: max by (job, mirror) (odraz_write_back_partitions{state="WRITE_BACK_PREPARING"}) > 0
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "Write-back of {{ $value }} partition(s) of mirror {{ $labels.mirror }} has not begun after half an hour."
+          action: "Run `odraz mirror describe {{ $labels.mirror }}` for what keeps their topics from being made at Kafka."
+
+      - alert: OdrazWriteBackSyncStale
+        expr: max by (job, mirror, sync) (odraz_mirror_sync_error{sync=~"write-back-.*"} == 1 or odraz_mirror_sync_age_seconds{sync=~"write-back-.*"} > 300)
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "The sync {{ $labels.sync }} of mirror {{ $labels.mirror }} fails or is old."
+          action: "Run `odraz mirror describe {{ $labels.mirror }}` for the cause."
 
   - name: odraz-nodes
     rules:

@@ -10,6 +10,7 @@ mod reference;
 mod storage;
 mod table;
 mod traffic;
+mod write_back;
 
 use std::fmt;
 use std::sync::Arc;
@@ -70,6 +71,7 @@ impl Collector for Scrape {
     fn encode(&self, mut encoder: DescriptorEncoder<'_>) -> fmt::Result {
         let (encoder, node, view) = (&mut encoder, &self.node, &self.node.view());
         mirrors::encode(encoder, node, view, &self.verdicts)?;
+        write_back::encode(encoder, node, view)?;
         cluster::encode(encoder, node, view, &self.groups)?;
         storage::encode(encoder, node, view, &self.space)?;
         traffic::encode(encoder, &node.traffic)?;

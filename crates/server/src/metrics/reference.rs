@@ -1,7 +1,7 @@
 //! Keeps the tables of `docs/monitoring.md` true.
 
 use super::table::Table;
-use super::{cluster, mirrors, process, storage, traffic};
+use super::{cluster, mirrors, process, storage, traffic, write_back};
 
 const PAGE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/monitoring.md");
 const MARKER_END: &str = "metrics::reference -->\n\n";
@@ -26,6 +26,7 @@ fn reference() -> String {
     let sections = [
         section("Mirrors", &[rows(&VERDICTS), rows(&FINDINGS), rows(&STATES), rows(&MIRRORS), rows(&SYNCS)]),
         section("Mirrored partitions", &[rows(&PARTITIONS)]),
+        section("Write-back", &[rows(&write_back::STATES), rows(&write_back::PARTITIONS)]),
         section("Partitions that wait for synchronous mirrors", &[rows(&SOURCES)]),
         section("Cluster", &[rows(&cluster::CLUSTER)]),
         section("Node", &[rows(&cluster::NODE), rows(&cluster::FOLLOWERS), rows(&cluster::GROUPS)]),

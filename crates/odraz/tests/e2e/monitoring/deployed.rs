@@ -69,9 +69,13 @@ fn the_dashboards_queries_parse() {
 #[test]
 fn the_dashboard_draws_no_lag_while_that_of_one_partition_is_unknown() {
     let labels = r#"job="odraz",instance="a",mirror="dr""#;
-    let series = |name: &str, more: &str, values: &str| json!({"series": format!("odraz_mirror_{name}{{{labels},{more}}}"), "values": values});
-    let mut input = vec![series("partitions", r#"state="MIRRORING""#, "2 2 2")];
-    for lag in ["lag_seconds", "lag_records", "lag_bytes"] {
+    let series = |name: &str, more: &str, values: &str| json!({"series": format!("odraz_{name}{{{labels},{more}}}"), "values": values});
+    let mut input = vec![
+        series("mirror_partitions", r#"state="MIRRORING""#, "2 2 2"),
+        series("write_back_partitions", r#"state="WRITING_BACK""#, "2 2 2"),
+    ];
+    let mirrored = ["mirror_lag_seconds", "mirror_lag_records", "mirror_lag_bytes"];
+    for lag in mirrored.into_iter().chain(["write_back_lag_seconds", "write_back_lag_records"]) {
         input.push(series(lag, r#"topic="t",partition="0""#, "0 0 stale"));
         input.push(series(lag, r#"topic="t",partition="1""#, "0 stale stale"));
     }
@@ -81,6 +85,8 @@ fn the_dashboard_draws_no_lag_while_that_of_one_partition_is_unknown() {
         ("Lag in bytes", [Some(0), None, None]),
         ("Lag now", [Some(0), Some(-1), Some(-1)]),
         ("Partitions with unknown lag", [Some(0), Some(1), Some(2)]),
+        ("Kafka's lag in time", [Some(0), None, None]),
+        ("Kafka's lag in records", [Some(0), None, None]),
     ];
     let (panels, mut checks) = (panels(), Vec::new());
     for (title, values) in expected {
