@@ -36,8 +36,11 @@ pub struct Event {
 pub struct Events {
     newest_first: VecDeque<Arc<Event>>,
     /// What the newest event is about, if that is partitions.
-    latest_change: Option<Arc<(Condition, Affected)>>,
+    latest_change: Option<Arc<(Change, Affected)>>,
 }
+
+/// The condition that partitions have come into, and whether they are written back.
+type Change = (Condition, bool);
 
 #[derive(Debug, Default)]
 struct Affected {
@@ -141,32 +144,41 @@ impl Events {
     }
 
     fn note_partitions(&mut self, at_ms: i64, now: &Mirror, is_start: bool) {
-        let coarse = |condition| if condition == Condition::Behind { Condition::Healthy } else { condition };
-        let mut changes = BTreeMap::<Condition, Affected>::new();
+        let mut changes = BTreeMap::<Change, Affected>::new();
         for topic in &now.topics.rows {
             for partition in &topic.partitions.rows {
+                let coarse = |condition| match condition {
+                    Condition::Behind if partition.is_written_back => Condition::WritingBack,
+                    Condition::Behind => Condition::Healthy,
+                    other => other,
+                };
                 let condition = coarse(partition.condition);
                 // Every partition begins with an unknown lag. One with a doubt is told of once it has caught up.
                 let is_news = partition.before.map_or(Condition::Unknown, coarse) != condition
                     && (partition.condition, partition.before)
                         != (Condition::Behind, Some(Condition::Warning));
                 if is_news {
-                    let affected = changes.entry(condition).or_default();
+                    let affected = changes.entry((condition, partition.is_written_back)).or_default();
                     affected.partition_count += 1;
                     affected.topics.insert(topic.name.clone());
                     affected.add_cause(partition.cause.as_ref());
                 }
             }
         }
-        for (condition, mut affected) in changes.into_iter().rev() {
+        for (key @ (condition, is_written_back), mut affected) in changes.into_iter().rev() {
             let mut began_ms = at_ms;
-            if let Some(latest) = self.latest_change.take().filter(|latest| latest.0 == condition)
+            if let Some(latest) = self.latest_change.take().filter(|latest| latest.0 == key)
                 && let Some(event) = self.newest_first.pop_front_if(|event| at_ms - event.at_ms < JOIN_MS)
             {
                 affected.join(&latest.1);
                 began_ms = event.at_ms;
             }
             let (tone, change) = match condition {
+                Condition::Failed if is_written_back => (Tone::Bad, "Write-back failed"),
+                Condition::Error if is_written_back => (Tone::Bad, "Write-back error"),
+                Condition::Blocked => (Tone::Bad, "Write-back blocked"),
+                Condition::Preparing => (Tone::Info, "Preparing write-back"),
+                Condition::WritingBack => (Tone::Good, "Writing back"),
                 Condition::Failed => (Tone::Bad, "Failed"),
                 Condition::Error => (Tone::Bad, "Error"),
                 Condition::Paused => (Tone::Warn, "Paused"),
@@ -182,7 +194,7 @@ impl Events {
             let is_stored = matches!(condition, Condition::Failed | Condition::Paused | Condition::Stopped);
             let when = if is_start && is_stored { " earlier" } else { "" };
             self.push(began_ms, tone, format!("{change}{when}: {}", affected.subject()), cause);
-            self.latest_change = (!is_start).then(|| Arc::new((condition, affected)));
+            self.latest_change = (!is_start).then(|| Arc::new((key, affected)));
         }
     }
 }

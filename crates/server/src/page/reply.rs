@@ -30,8 +30,8 @@ pub struct Reply<'a> {
     is_cut_off: bool,
     cluster_id: &'a str,
     brokers: &'a [Broker],
-    /// The name and the verdict of each.
-    mirrors: Vec<(&'a str, Option<&'a str>)>,
+    /// The name and the verdict of each, and whether that is about the way back alone.
+    mirrors: Vec<(&'a str, Option<&'a str>, bool)>,
     mirror: Option<Shown<'a>>,
     failovers: Paged<'a, Report>,
 }
@@ -101,7 +101,11 @@ impl<'a> Reply<'a> {
             is_cut_off: snapshot.is_cut_off,
             cluster_id: &snapshot.cluster_id,
             brokers: &snapshot.brokers,
-            mirrors: snapshot.mirrors.iter().map(|mirror| (mirror.name.as_str(), verdict(mirror))).collect(),
+            mirrors: snapshot
+                .mirrors
+                .iter()
+                .map(|it| (it.name.as_str(), verdict(it), it.only_writes_back))
+                .collect(),
             mirror: mirror.map(|mirror| Shown::new(mirror, snapshot.uptime_ms, query)),
             failovers: paged(failovers, query.failover_page, FAILOVERS_PER_PAGE),
         }

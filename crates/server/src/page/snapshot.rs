@@ -52,6 +52,7 @@ pub struct Mirror {
     source_addresses: Vec<String>,
     source_cluster_id: Option<String>,
     is_synchronous: bool,
+    pub only_writes_back: bool,
     pub verdict: Option<Verdict>,
     pub totals: Totals,
     pub syncs: Vec<SyncState>,
@@ -167,13 +168,15 @@ impl Snapshot {
         let topics =
             topics::of_mirror(image, name, gathered, before.map(|it| &it.topics), elapsed_ms, max_lag_ms);
         let addresses = settings.iter().flat_map(|settings| &settings.client.bootstrap);
+        let totals = Totals::of(topics.partitions());
         let mut mirror = Mirror {
             name: name.clone(),
             source_addresses: addresses.map(ToString::to_string).collect(),
             source_cluster_id: stored.record.source_cluster_id.as_deref().map(clipped),
             is_synchronous: settings.is_some_and(|settings| settings.is_synchronous),
             verdict: None,
-            totals: Totals::of(topics.partitions()),
+            only_writes_back: totals.only_writes_back(),
+            totals,
             syncs: gathered.syncs.values().map(SyncState::new).collect(),
             topics,
             groups: before.map(|before| before.groups.clone()).unwrap_or_default(),
@@ -219,7 +222,9 @@ async fn add_details(node: &Arc<Node>, mirror: &mut Mirror, skipped_groups: Vec<
     let verdict = timeout(VERDICT_PATIENCE, crate::readiness::recent_verdict(node, &mirror.name));
     let (groups, verdict) = join(groups, verdict).await;
     // The verdict may be a moment older than the figures beside it, and must not call good what they show as bad.
-    let is_troubled = mirror.totals.count(Condition::Failed) + mirror.totals.count(Condition::Error) > 0;
+    let is_troubled = [Condition::Failed, Condition::Blocked, Condition::Error]
+        .into_iter()
+        .any(|it| mirror.totals.count(it) > 0);
     let verdict = verdict.ok().filter(|it| !(is_troubled && it.verdict == READY));
     mirror.groups = groups;
     mirror.verdict = verdict.map(|verdict| {

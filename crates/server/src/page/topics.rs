@@ -51,11 +51,13 @@ impl Ranked<Topic> {
 pub struct Totals {
     pub partition_count: usize,
     pub conditions: BTreeMap<Condition, usize>,
-    /// Of all that are not failed over. It is unknown as soon as that of one partition is.
+    /// Of all that are mirrored or written back. It is unknown as soon as that of one partition is.
     pub lag: Option<Lag>,
     /// The same, without those that are failed or paused.
     pub copying_lag: Option<Lag>,
     pub copying_count: usize,
+    /// In any state.
+    pub written_back_count: usize,
     /// The longest ago, of those that are copying.
     last_contact_ms: Option<i64>,
     pub rate: Option<Flow>,
@@ -68,6 +70,7 @@ impl Totals {
         let (mut last_contact_ms, mut lacks_counter) = (Some(0), false);
         for partition in partitions {
             totals.partition_count += 1;
+            totals.written_back_count += usize::from(partition.is_written_back);
             *totals.conditions.entry(partition.condition).or_default() += 1;
             if let Some(rate) = partition.rate {
                 let sum = totals.rate.get_or_insert_default();
@@ -96,6 +99,12 @@ impl Totals {
     pub fn count(&self, condition: Condition) -> usize {
         self.conditions.get(&condition).copied().unwrap_or_default()
     }
+
+    /// Whether the verdict is about the way back alone.
+    pub fn only_writes_back(&self) -> bool {
+        self.written_back_count > 0
+            && self.written_back_count + self.count(Condition::Stopped) == self.partition_count
+    }
 }
 
 #[derive(Debug, Serialize)]
@@ -121,7 +130,11 @@ pub fn of_mirror(
     let topics = image.topics_of(mirror).filter_map(|topic| {
         let earlier =
             previous.and_then(|it| it.named(topic.name())).map_or(&[][..], |it| &it.partitions.rows);
-        let rows = topic.partitions.iter().filter(|record| record.progress.is_some()).map(|record| {
+        let shown = topic
+            .partitions
+            .iter()
+            .filter(|record| record.progress.is_some() || topic.write_back().is_some());
+        let rows = shown.map(|record| {
             let position = earlier.binary_search_by_key(&record.index, |partition| partition.index);
             let previous = position.ok().map(|at| &earlier[at]);
             Partition::new(record, &gathered.status(record), previous, elapsed_ms, max_lag_ms)
@@ -138,8 +151,9 @@ pub fn of_mirror(
 #[cfg(test)]
 mod tests {
     use odraz_metadata::MirrorState::*;
+    use odraz_wire::write_back::WriteBackState::{Preparing, Writing};
 
-    use super::super::partitions::tests::sampled;
+    use super::super::partitions::tests::{sampled, written_back};
     use super::*;
 
     #[test]
@@ -153,5 +167,17 @@ mod tests {
         assert_eq!(lags(sampled(Mirroring, -1, -1)), [None, None]);
         assert_eq!(lags(sampled(Paused, -1, -1)), [None, Some((5, Some(20)))]);
         assert_eq!(Totals::of([sampled(Stopped, -1, -1)].iter()).lag, None);
+    }
+
+    #[test]
+    fn what_is_written_back_has_a_lag_and_its_own_question() {
+        let sums = |other: Partition| {
+            let totals = Totals::of([written_back(Writing, 7, 20, None), other].iter());
+            (totals.lag.map(|lag| lag.records), totals.only_writes_back())
+        };
+        assert_eq!(sums(sampled(Stopped, -1, -1)), (Some(3), true));
+        assert_eq!(sums(written_back(Preparing, -1, -1, None)), (None, true));
+        assert_eq!(sums(sampled(Mirroring, 15, 20)), (Some(8), false));
+        assert!(!Totals::of([sampled(Stopped, -1, -1)].iter()).only_writes_back());
     }
 }

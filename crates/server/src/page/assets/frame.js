@@ -13,11 +13,11 @@ const FORGOTTEN = ["topic", "topicPage", "partitionPage", "groupPage", "eventPag
 /** @param {Status | null} status Null unless it is current. */
 export function topBar(status) {
   const fresh = Object.fromEntries(FORGOTTEN.map((key) => [key, ""]));
-  const tabs = status?.mirrors.map(([name, verdict]) =>
+  const tabs = status?.mirrors.map(([name, verdict, onlyWritesBack]) =>
     h(
       "button",
       { ...chooses({ ...fresh, mirror: name }), key: name, "aria-current": name === status.mirror?.name },
-      icon(verdictSign(verdict), true),
+      icon(verdictSign(verdict, onlyWritesBack), true),
       name,
     ),
   );

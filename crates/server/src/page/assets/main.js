@@ -59,7 +59,9 @@ function render() {
     show(root, [topBar(null), h("main", {}, noAnswer(silence, status, Date.now() - answeredAtMs), old)]);
   } else if (status) {
     const { mirror } = status;
-    headline = mirror ? `${verdictSign(mirror.verdict?.name).word} · ${mirror.name}` : "No mirror";
+    headline = mirror
+      ? `${verdictSign(mirror.verdict?.name, mirror.onlyWritesBack).word} · ${mirror.name}`
+      : "No mirror";
     show(root, [topBar(status), h("main", {}, content(status))]);
   } else {
     return;

@@ -16,7 +16,7 @@ const SEVERITIES = { problem: "bad", warning: "warn" };
  * @param {Mirror} mirror
  */
 export function overview(status, mirror) {
-  const sign = verdictSign(mirror.verdict?.name);
+  const sign = verdictSign(mirror.verdict?.name, mirror.onlyWritesBack);
   const findings = mirror.verdict?.findings ?? [];
   const open = findings.filter(({ severity }) => severity !== "note").slice(0, OPEN_FINDINGS);
   const rest = findings.filter((finding) => !open.includes(finding));
@@ -100,11 +100,15 @@ function end(title, addresses, clusterId) {
 }
 
 /** @param {Mirror} mirror */
-function link({ totals, isSynchronous }) {
-  const { copyingCount, copyingLag, conditions, lastContactMs } = totals;
+function link({ totals, isSynchronous, onlyWritesBack }) {
+  const { copyingCount, copyingLag, conditions, lastContactMs, writtenBackCount } = totals;
   const errors = conditions.error ?? 0;
-  let sign = { ...TONES.good, word: isSynchronous ? "Copying, sync mode" : "Copying" };
-  if (copyingCount === 0) sign = { ...CONDITIONS.paused, tone: "quiet", word: "Not copying" };
+  let [busy, idle] = [isSynchronous ? "Copying, sync mode" : "Copying", "Not copying"];
+  if (onlyWritesBack) [busy, idle] = ["Writing back", "Not writing back"];
+  else if (writtenBackCount > 0) busy = "Copying, writing back";
+  let sign = { ...TONES.good, word: busy };
+  if (copyingCount === 0) sign = { ...CONDITIONS.paused, tone: "quiet", word: idle };
+  else if (conditions.blocked) sign = { ...CONDITIONS.blocked, word: `${count(conditions.blocked)} blocked` };
   else if (errors === copyingCount && !copyingLag) sign = { ...TONES.bad, word: "Interrupted" };
   else if (errors > 0) sign = { ...TONES.warn, word: `${count(errors)} with errors` };
   else if (!copyingLag) sign = { ...TONES.quiet, word: "Connecting" };
@@ -112,7 +116,7 @@ function link({ totals, isSynchronous }) {
     `div.link.${sign.tone}`,
     {},
     badge(sign),
-    h("div.arrow"),
+    h(onlyWritesBack ? "div.arrow.back" : "div.arrow"),
     h("p", {}, copyingCount > 0 && `contact ${ago(lastContactMs)}`),
   );
 }

@@ -14,12 +14,14 @@ const SYNC_TITLES = {
   "share-groups": "Share groups",
   switchover: "Switchover",
   topics: "Topics",
+  "write-back-groups": "Group offsets to Kafka",
+  "write-back-topics": "Topics to Kafka",
 };
 
 /** @param {Mirror} mirror */
-export function groups({ groups, groupCount, lacksGroups, syncs, totals }) {
-  const isStale = syncs.some((sync) => sync.name.endsWith("groups") && sync.error);
-  const isOver = totals.conditions.stopped === totals.partitionCount;
+export function groups({ groups, groupCount, lacksGroups, syncs, totals, onlyWritesBack }) {
+  const isStale = syncs.some((sync) => ["groups", "share-groups"].includes(sync.name) && sync.error);
+  const isOver = onlyWritesBack || totals.conditions.stopped === totals.partitionCount;
   const row = (/** @type {Group} */ group) => {
     let sign = { ...TONES.good, word: "Synced" };
     if (group.isFault) sign = { ...TONES.bad, word: "Not synced" };

@@ -17,6 +17,7 @@ const SHAPES = {
   clock: [CIRCLE, "M12 7v5.5l3.5 2"],
   question: [CIRCLE, "M9.3 9.3a2.8 2.8 0 1 1 4.2 2.5c-1 .6-1.5 1-1.5 1.9m0 3.5v.1"],
   arrow: [SQUARE, "M7 12h10m-4-4 4 4-4 4"],
+  back: [CIRCLE, "M17 12H7m4-4-4 4 4 4"],
   note: [CIRCLE, "M12 11.5V17m0-9.6v.1"],
 };
 
@@ -25,13 +26,16 @@ const SHAPES = {
 /** @type {Record<Condition, Sign>} */
 export const CONDITIONS = {
   failed: { tone: "bad", shape: "cross", word: "Failed" },
+  blocked: { tone: "bad", shape: "pause", word: "Blocked" },
   error: { tone: "bad", shape: "alert", word: "Error" },
   behind: { tone: "warn", shape: "clock", word: "Behind" },
   paused: { tone: "warn", shape: "pause", word: "Paused" },
   unknown: { tone: "quiet", shape: "question", word: "Lag unknown" },
   warning: { tone: "warn", shape: "alert", word: "Warning" },
   stopping: { tone: "info", shape: "clock", word: "Failing over" },
+  preparing: { tone: "info", shape: "clock", word: "Preparing" },
   healthy: { tone: "good", shape: "tick", word: "Healthy" },
+  "writing-back": { tone: "good", shape: "back", word: "Writing back" },
   stopped: { tone: "info", shape: "arrow", word: "Failed over" },
 };
 
@@ -54,9 +58,11 @@ const VERDICTS = new Map([
 
 /**
  * @param {string | null | undefined} name
+ * @param {boolean} onlyWritesBack
  * @returns {Sign}
  */
-export function verdictSign(name) {
+export function verdictSign(name, onlyWritesBack) {
+  if (name === "ready" && onlyWritesBack) return { ...TONES.good, word: "Ready to switch back" };
   return VERDICTS.get(name) ?? { ...TONES.quiet, word: "Readiness unknown" };
 }
 

@@ -103,6 +103,7 @@ function topicRow({ name, condition, totals }, isOpen) {
       "td.state",
       {},
       badge(CONDITIONS[condition]),
+      totals.writtenBackCount > 0 && condition !== "writing-back" && h("span.part", {}, "write-back"),
       affected < all && h("span.part", {}, `${count(affected)} of ${count(all)}`),
     ),
     figure(count(all), "wide"),
@@ -126,6 +127,7 @@ function causeRow(key, row, above, colspan) {
 
 /** @param {Paged<Partition>} partitions */
 function partitionsRow(partitions) {
+  const isWrittenBack = partitions.rows.some((partition) => partition.isWrittenBack);
   const rows = partitions.rows.map((partition, position) => {
     const { index, condition, state, lag, leader } = partition;
     return [
@@ -155,8 +157,8 @@ function partitionsRow(partitions) {
           ["Partition", ""],
           ["State", "state"],
           ["Leader", "figure.wider"],
-          ["Source end", "figure.wide"],
-          ["Copy end", "figure.wide"],
+          [isWrittenBack ? "Kafka's end" : "Source end", "figure.wide"],
+          [isWrittenBack ? "End here" : "Copy end", "figure.wide"],
           ["Lag", "figure"],
           ["Records", "figure"],
           ["Contact", "figure.wider"],

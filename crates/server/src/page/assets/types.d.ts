@@ -2,7 +2,18 @@
 
 type Tone = "good" | "warn" | "bad" | "info" | "quiet";
 type Condition =
-  "failed" | "error" | "behind" | "paused" | "unknown" | "warning" | "stopping" | "healthy" | "stopped";
+  | "failed"
+  | "blocked"
+  | "error"
+  | "behind"
+  | "paused"
+  | "unknown"
+  | "warning"
+  | "stopping"
+  | "preparing"
+  | "healthy"
+  | "writing-back"
+  | "stopped";
 type Child = Node | string | false | null | undefined | Child[];
 type Attributes = Record<string, string | number | boolean | null | undefined>;
 
@@ -30,6 +41,7 @@ interface Totals {
   lag: Lag | null;
   copyingLag: Lag | null;
   copyingCount: number;
+  writtenBackCount: number;
   lastContactMs: number | null;
   rate: Rate | null;
 }
@@ -45,6 +57,7 @@ interface Partition {
   lag: Lag | null;
   lastContactMs: number | null;
   rate: Rate | null;
+  isWrittenBack: boolean;
 }
 
 interface Topic {
@@ -103,6 +116,7 @@ interface Mirror {
   sourceAddresses: string[];
   sourceClusterId: string | null;
   isSynchronous: boolean;
+  onlyWritesBack: boolean;
   verdict: { name: string; outlook: string; findings: Finding[] } | null;
   totals: Totals;
   syncs: Sync[];
@@ -148,7 +162,7 @@ interface Status {
   isCutOff: boolean;
   clusterId: string;
   brokers: { id: number; state: string; address: string | null }[];
-  mirrors: [name: string, verdict: string | null][];
+  mirrors: [name: string, verdict: string | null, onlyWritesBack: boolean][];
   mirror: Mirror | null;
   failovers: Paged<Failover>;
 }
