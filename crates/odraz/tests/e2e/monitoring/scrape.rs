@@ -8,7 +8,7 @@ use std::net::TcpStream;
 use odraz_wire::messages::MetadataRequest;
 
 use super::deployed::used_metrics;
-use super::{promtool, read_in_repository};
+use super::{WRITE_BACK_METRICS, promtool, read_in_repository};
 use crate::support::*;
 
 const TOPIC: &str = "orders";
@@ -16,7 +16,7 @@ const LAGS: [&str; 3] = ["odraz_mirror_lag_records", "odraz_mirror_lag_bytes", "
 
 /// Returns the scrape.
 #[track_caller]
-fn assert_promtool_accepts(node: &OdrazNode) -> String {
+pub fn assert_promtool_accepts(node: &OdrazNode) -> String {
     let (dir, body) = (temp_dir("scrape"), node.http_get("/metrics").body);
     let file = dir.path().join("metrics");
     fs::write(&file, &body).unwrap();
@@ -25,7 +25,7 @@ fn assert_promtool_accepts(node: &OdrazNode) -> String {
     body
 }
 
-fn sampled_names(scrape: &str) -> BTreeSet<String> {
+pub fn sampled_names(scrape: &str) -> BTreeSet<String> {
     let samples = scrape.lines().filter(|line| !line.starts_with('#'));
     samples.filter_map(|line| line.split(['{', ' ']).next()).map(str::to_owned).collect()
 }
@@ -75,7 +75,9 @@ fn scrapes_are_valid_complete_and_show_no_lag_of_a_lost_source() -> Outcome {
     assert_becomes(Some(1.0), || metric(&standby, "odraz_mirror_verdict", "not-ready"));
     assert_becomes(Some(1.0), || metric(&standby, "odraz_mirror_finding", r#"code="contact""#));
     scrapes += &assert_promtool_accepts(&standby);
-    assert_eq!(Vec::from_iter(used_metrics().difference(&sampled_names(&scrapes))), Vec::<&String>::new());
+    let mut used = used_metrics();
+    used.retain(|name| !name.starts_with(WRITE_BACK_METRICS));
+    assert_eq!(Vec::from_iter(used.difference(&sampled_names(&scrapes))), Vec::<&String>::new());
 
     let declared = scrapes.lines().filter_map(|line| line.strip_prefix("# TYPE ")?.split(' ').next());
     let page = read_in_repository("docs/monitoring.md");

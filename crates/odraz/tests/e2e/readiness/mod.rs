@@ -8,4 +8,4 @@ mod doubts;
 mod drift;
 mod manual;
 mod outages;
-mod support;
+pub mod support;

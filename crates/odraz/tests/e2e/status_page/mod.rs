@@ -4,4 +4,4 @@ mod cluster;
 mod pictures;
 mod scale;
 mod story;
-mod support;
+pub mod support;
