@@ -110,6 +110,9 @@ wire_struct! {
         /// SHA-256 of each side's batches in the ranges. Empty unless the comparison came to its end.
         original_digest: Bytes,
         digest: Bytes,
+        /// From this offset on the partition was written back, so committed records were compared and digested, and
+        /// not batches. Otherwise -1.
+        by_record_from: i64 = -1 => tag(0),
     }
 }
 

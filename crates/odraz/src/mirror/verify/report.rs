@@ -67,6 +67,8 @@ pub struct Partition {
     pub findings: Findings,
     replicas: Vec<Replica>,
     pub warning_cleared: bool,
+    /// Present if it was written back.
+    pub by_record_from: Option<i64>,
 }
 
 #[derive(Serialize)]
@@ -195,6 +197,7 @@ impl Partition {
     fn new(task: Task, mut outcome: Outcome) -> Self {
         let ranges = outcome.logs.iter().take(1).flat_map(|log| &log.ranges);
         outcome.item_count = ranges.map(|range| range.last - range.first + 1).sum();
+        let by_record_from = outcome.logs.first().map(|log| log.by_record_from).filter(|first| *first >= 0);
         let hex = |digest: &[u8]| {
             (!digest.is_empty()).then(|| digest.iter().map(|it| format!("{it:02x}")).collect())
         };
@@ -214,6 +217,7 @@ impl Partition {
             partition: task.partition,
             replicas: replicas.collect(),
             warning_cleared: outcome.has_cleared_warning,
+            by_record_from,
             findings: Findings::new(outcome),
         }
     }

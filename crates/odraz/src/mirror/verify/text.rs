@@ -27,6 +27,7 @@ pub fn render(report: &Report) -> String {
     });
     let paragraphs = [
         Some(summary(report)),
+        written_back(report),
         section("Left out:", omissions(&parts, false), MAX_REASONS),
         section("Could not be compared:", omissions(&parts, true), MAX_REASONS),
         section("Differences:", differences(&parts), MAX_DIFFERENCES),
@@ -75,6 +76,21 @@ fn summary(report: &Report) -> String {
         Some([(*name).to_owned(), word(findings.verdict), amount])
     });
     table::render(["WHAT", "RESULT", "COMPARED"], [records].into_iter().chain(synced))
+}
+
+fn written_back(report: &Report) -> Option<String> {
+    let places = report
+        .partitions
+        .iter()
+        .filter_map(|it| Some(format!("{}-{} from offset {}", it.topic, it.partition, it.by_record_from?)));
+    let places: Vec<_> = places.collect();
+    (!places.is_empty()).then(|| {
+        format!(
+            "Written back: {}.\nThere records, not bytes, were compared: the offsets, keys, values, headers and create \
+             times that `read_committed` consumers get.",
+            some_of(&places)
+        )
+    })
 }
 
 fn section(title: &str, mut entries: Vec<String>, limit: usize) -> Option<String> {

@@ -91,6 +91,13 @@ impl Chunk {
     pub fn size_bytes(&self) -> i64 {
         self.batches.iter().map(|stored| stored.bytes.len() as i64).sum()
     }
+
+    /// Drops what a `read_committed` consumer does not get yet.
+    pub fn keep_stable(&mut self) {
+        let last_stable = self.bounds.last_stable;
+        self.batches.retain(|stored| stored.header.base_offset < last_stable);
+        self.next_offset = self.next_offset.min(last_stable);
+    }
 }
 
 /// The whole batches at the front of `bytes`, each taken for committed. An error counts only if it comes first.

@@ -33,6 +33,8 @@ pub struct Comparison {
     logs: Both<Log>,
     names: Names,
     windows: Vec<Range<i64>>,
+    /// From this offset on, the source's records were written back.
+    written_from: Option<i64>,
     is_sample: bool,
     copy_has_unknown_gaps: bool,
     /// These two are shared only with the worker that takes a chunk.
@@ -51,24 +53,35 @@ pub struct Comparison {
 }
 
 impl Comparison {
-    pub fn new(logs: Both<Log>, windows: Vec<Range<i64>>, is_sample: bool, is_compacted: bool) -> Self {
+    pub fn new(
+        logs: Both<Log>,
+        windows: Vec<Range<i64>>,
+        written_from: Option<i64>,
+        is_sample: bool,
+        is_compacted: bool,
+    ) -> Self {
         let (names, copy_has_unknown_gaps) = match &logs.0 {
             [Log::Replica(original), Log::Replica(copy)] => {
                 (Both([original, copy].map(|log| format!("node {}", log.node_id))), false)
             }
             [original, _] => (
-                Both(["the source", "the copy"].map(str::to_owned)),
+                Both(
+                    written_from
+                        .map_or(["the source", "the copy"], |_| ["Kafka", "this cluster"])
+                        .map(str::to_owned),
+                ),
                 !is_compacted && matches!(original, Log::Source(source) if source.is_compacted),
             ),
         };
         let ledger = (!is_sample).then(|| Ledger::new(MAX_LEDGER_KEYS));
         let rules = Rules::new(names.clone(), copy_has_unknown_gaps, ledger);
-        let walk = Arc::new(Mutex::new(Walk::new(&windows, rules)));
+        let walk = Arc::new(Mutex::new(Walk::new(&windows, written_from, rules)));
         let (latest, tally, open_transaction, has_seemed_short, read_bytes, floor) = Default::default();
         Self {
             logs,
             names,
             windows,
+            written_from,
             is_sample,
             copy_has_unknown_gaps,
             walk,
@@ -120,7 +133,7 @@ impl Comparison {
         let ledger = latest.lock().ledger.for_next_pass();
         let is_done = ledger.is_none();
         let rules = Rules::new(self.names.clone(), self.copy_has_unknown_gaps, ledger);
-        (*self.walk.lock(), self.latest) = (Walk::new(&self.windows, rules), None);
+        (*self.walk.lock(), self.latest) = (Walk::new(&self.windows, self.written_from, rules), None);
         Ok(is_done)
     }
 
@@ -131,7 +144,10 @@ impl Comparison {
             max_bytes =
                 max_bytes.min(FIRST_SAMPLE_READ_BYTES << self.walk.lock().reads_in_window(side).min(8));
         }
-        let chunk = self.read(node, side, offsets.start, max_bytes).await?;
+        let mut chunk = self.read(node, side, offsets.start, max_bytes).await?;
+        if self.walk.lock().is_by_record() {
+            chunk.keep_stable();
+        }
         if chunk.next_offset <= offsets.start {
             return Err(self.ends_early(node, side, offsets).await?);
         }
@@ -148,7 +164,10 @@ impl Comparison {
         }
         if std::mem::replace(&mut self.has_seemed_short, is_short) && is_short {
             let what = format!("everything from offset {} on", offsets.start);
-            return Ok(mismatch::lacks(&self.names, side, offsets.start, &what));
+            return Ok(match self.walk.lock().is_by_record() {
+                true => mismatch::lacks_written(side, offsets.start, &what),
+                false => mismatch::lacks(&self.names, side, offsets.start, &what),
+            });
         }
         Ok(Halt::Passing(format!("{} does not show offset {} yet", self.names[side], offsets.start)).into())
     }
@@ -229,6 +248,7 @@ impl Comparison {
             cleaned_batch_count: tally.cleaned_batch_count,
             original_digest,
             digest,
+            by_record_from: self.written_from.unwrap_or(-1),
         };
         (compared, tally.deleted)
     }

@@ -18,6 +18,12 @@ pub enum Kind {
     /// A key's latest value, or the end of a transaction, is not the same after compaction.
     LatestValue,
     OpenTransaction,
+    /// These three are of offsets that were written back.
+    ChangedRecord,
+    /// Kafka lacks it.
+    MissingRecord,
+    /// Only Kafka has it.
+    StrayRecord,
 }
 
 #[derive(Debug, PartialEq)]
@@ -56,6 +62,9 @@ impl Kind {
             Self::Damaged(_) => "damaged-batch",
             Self::LatestValue => "latest-value",
             Self::OpenTransaction => "open-transaction",
+            Self::ChangedRecord => "changed-record",
+            Self::MissingRecord => "missing-record",
+            Self::StrayRecord => "stray-record",
         }
     }
 }
@@ -76,6 +85,19 @@ pub fn unopened(names: &Names, side: Side, stored: &Stored, cause: &dyn std::fmt
 pub fn lacks(names: &Names, side: Side, offset: i64, what: &str) -> Stop {
     Kind::Missing(side)
         .at(offset, format!("{} lacks {what}, which {} holds", names[side], names[side.other()]))
+}
+
+/// As [`lacks`], for offsets that were written back.
+pub fn lacks_written(side: Side, offset: i64, what: &str) -> Stop {
+    match side {
+        Side::Original => {
+            Kind::MissingRecord.at(offset, format!("Kafka lacks {what}, which this cluster holds"))
+        }
+        Side::Copy => Kind::StrayRecord.at(
+            offset,
+            format!("only Kafka holds {what}, so it seems that another writer has written there"),
+        ),
+    }
 }
 
 pub fn check_crc(names: &Names, side: Side, stored: &Stored, twin: Option<&Stored>) -> Result<(), Stop> {

@@ -16,6 +16,9 @@ mod source_log;
 #[cfg(test)]
 mod tests;
 mod walk;
+mod written;
+#[cfg(test)]
+mod written_tests;
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -108,7 +111,7 @@ impl PartitionJob {
                 [node.id(), id].map(|node_id| Log::Replica(ReplicaLog { node_id, partition: subject.id }));
             let (windows, is_sample) = (subject.follower_windows.clone(), self.request.sample < 1.0);
             (running.comparison, running.follower) =
-                (Comparison::new(Both(logs), windows, is_sample, true), Some(id));
+                (Comparison::new(Both(logs), windows, None, is_sample, true), Some(id));
             self.running = Some(running);
             return Ok(None);
         }
@@ -143,8 +146,9 @@ impl PartitionJob {
             offsets: Some(inclusive(range)),
             ..Omission::by_rule(&name, "one side deleted them before they were reached")
         }));
-        let has_parted =
-            running.follower.is_none() && matches!(state, MirrorState::Stopping | MirrorState::Stopped);
+        let has_parted = running.follower.is_none()
+            && !running.subject.writes_back
+            && (log.by_record_from >= 0 || matches!(state, MirrorState::Stopping | MirrorState::Stopped));
         match result {
             Ok(()) if log.cleaned_batch_count > 0 && running.subject.has_unknown_policy => {
                 let reason = "the two differ as compaction would make them, and the source does not tell its \

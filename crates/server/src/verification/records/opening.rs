@@ -3,7 +3,8 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use odraz_metadata::{LocalEpoch, MirrorState, PartitionId, PartitionRecord};
+use odraz_metadata::write_back::{Stage, WrittenPartition};
+use odraz_metadata::{Link, LocalEpoch, MirrorState, PartitionId, PartitionRecord, Progress};
 use odraz_replica::RemotePartition;
 use odraz_wire::verification::{Omission, VerifyMirrorRequest};
 
@@ -11,7 +12,7 @@ use super::chunk::Both;
 use super::comparison::{Comparison, Log};
 use super::mismatch::Stop;
 use super::replica_log::ReplicaLog;
-use super::scope::{Extent, sample};
+use super::scope::{Extent, sample, written_window};
 use super::source_log::SourceLog;
 use crate::node::Node;
 use crate::replicas::Replica;
@@ -24,6 +25,8 @@ pub struct Subject {
     last_cut: Option<LocalEpoch>,
     pub warning: Option<String>,
     pub source_start: i64,
+    /// Kafka is kept current, so it misses no tombstone that is written here.
+    pub writes_back: bool,
     /// Neither side is known to be compacted, and the source may be.
     pub has_unknown_policy: bool,
     pub follower_windows: Vec<Range<i64>>,
@@ -51,6 +54,35 @@ fn passing(obstacle: &str) -> Stop {
     Halt::Passing(obstacle.to_owned()).into()
 }
 
+/// Also once write-back is stopped, as Kafka keeps what it has written.
+fn find_written(link: &Link, index: i32) -> Result<Option<&WrittenPartition>, Stop> {
+    let Some(write_back) = &link.write_back else { return Ok(None) };
+    let is_stopped = write_back.stopped_at_ms >= 0;
+    match write_back.partition(index) {
+        found @ Some(_) if write_back.stage == Stage::Writing => Ok(found),
+        None if is_stopped && write_back.stage == Stage::Writing => Ok(None),
+        _ if is_stopped => {
+            let reason =
+                "its write-back was stopped before Kafka's topic was made; `odraz mirror write-back` goes on";
+            Err(Halt::Lasting(reason.to_owned()).into())
+        }
+        _ => Err(passing("write-back is still preparing it at Kafka")),
+    }
+}
+
+fn require_aligned(progress: &Progress, mirror: &str) -> Result<(), Stop> {
+    match (progress.state.is_copying(), &progress.alignment) {
+        (true, None) if progress.start_offset < 0 => Err(passing("the copy has not begun yet")),
+        (_, None) => Ok(()),
+        (true, Some(_)) => Err(passing("it is being aligned with the source")),
+        (false, Some(_)) => {
+            let reason =
+                format!("it has not been aligned with the source; see `odraz mirror describe {mirror}`");
+            Err(Halt::Lasting(reason).into())
+        }
+    }
+}
+
 /// The comparison with the source, and the followers to compare after it. `None` if nothing was ever copied.
 pub async fn open(
     node: &Arc<Node>,
@@ -68,28 +100,26 @@ pub async fn open(
     // In this order, the metadata explains each jump that the offsets show.
     let (offsets, role) = (replica.reader.offsets(), replica.role());
     let partition = &role.partition;
-    let Some(progress) =
-        partition.progress.as_ref().filter(|it| it.state != MirrorState::Stopped || it.stop.is_some())
-    else {
+    let progress =
+        partition.progress.as_ref().filter(|it| it.state != MirrorState::Stopped || it.stop.is_some());
+    let written = find_written(link, id.index)?;
+    if let Some(progress) = progress {
+        require_aligned(progress, mirror)?;
+        if let Some(error) = progress.error.as_ref().filter(|_| progress.state == MirrorState::Failed) {
+            omissions.push(Omission::by_rule(
+                "",
+                format!("the partition has failed, and copies no more: {error}"),
+            ));
+        }
+    } else if written.is_none() {
         omissions.push(Omission::by_rule("", "it has never been mirrored"));
         return Ok(None);
-    };
-    match (progress.state.is_copying(), &progress.alignment) {
-        (true, None) if progress.start_offset < 0 => return Err(passing("the copy has not begun yet")),
-        (_, None) => {}
-        (true, Some(_)) => return Err(passing("it is being aligned with the source")),
-        (false, Some(_)) => {
-            let reason =
-                format!("it has not been aligned with the source; see `odraz mirror describe {mirror}`");
-            return Err(Halt::Lasting(reason).into());
-        }
     }
-    if let Some(error) = progress.error.as_ref().filter(|_| progress.state == MirrorState::Failed) {
-        omissions
-            .push(Omission::by_rule("", format!("the partition has failed, and copies no more: {error}")));
+    if let Some(failure) = written.and_then(|written| written.failure.as_ref()) {
+        let reason = format!("its write-back has failed: {}", failure.message);
+        // A log that is known to have parted must not pass because the offsets in common happen to agree.
+        omissions.push(Omission { is_failure: failure.has_diverged, ..Omission::by_rule("", reason) });
     }
-    let end = progress.stop.as_ref().map_or(offsets.high_watermark, |stop| stop.last_mirror_offset);
-    let copy = offsets.start.min(end)..end;
 
     let remote =
         RemotePartition { topic: replica.topic.clone(), topic_id: link.source_topic_id, index: id.index };
@@ -97,10 +127,22 @@ pub async fn open(
     let ((source_start, source_end), is_compacted) = (source.offsets().await?, role.rules.settings.compact);
     let policy = source.has_compact_policy().await?;
     source.is_compacted = policy.unwrap_or(true) || is_compacted;
-    let follows_source_start = role.rules.follow_start_delay_ms.is_some();
-    let extent =
-        Extent { progress, copy: copy.clone(), source: source_start..source_end, follows_source_start };
-    let (mut windows, mut follower_windows) = (extent.windows(omissions)?, Vec::from([copy]));
+    let (mut windows, mut follower_windows) = (Vec::new(), Vec::new());
+    let mirrored_below = written.map_or(i64::MAX, |written| written.from_offset);
+    if let Some(progress) = progress.filter(|_| mirrored_below > 0) {
+        let end = progress.stop.as_ref().map_or(offsets.high_watermark, |stop| stop.last_mirror_offset);
+        let end = end.min(mirrored_below);
+        let copy = offsets.start.min(end)..end;
+        let source = source_start.min(mirrored_below)..source_end.min(mirrored_below);
+        let follows_source_start = role.rules.follow_start_delay_ms.is_some();
+        windows = Extent { progress, copy: copy.clone(), source, follows_source_start }.windows(omissions)?;
+        follower_windows = Vec::from([copy]);
+    }
+    if let Some(written) = written {
+        let here = offsets.start..offsets.high_watermark;
+        windows.extend(written_window(written, &here, &(source_start..source_end), omissions));
+        follower_windows = Vec::from([here]);
+    }
     let is_sample = request.sample < 1.0;
     if is_sample {
         windows = sample(&windows, request.sample, || node.env.random());
@@ -119,13 +161,20 @@ pub async fn open(
         id,
         replica: replica.clone(),
         last_cut: partition.cuts.last().map(|cut| cut.epoch),
-        warning: progress.warning.clone(),
+        // What Kafka got from here cannot show that this log has missed nothing.
+        warning: progress.filter(|_| written.is_none()).and_then(|progress| progress.warning.clone()),
         source_start,
+        writes_back: topic.write_back().is_some(),
         has_unknown_policy: policy.is_none() && !is_compacted,
         follower_windows,
         covers_replicas,
     };
     let logs =
         [Log::Source(Box::new(source)), Log::Replica(ReplicaLog { node_id: node.id(), partition: id })];
-    Ok(Some((subject, Comparison::new(Both(logs), windows, is_sample, is_compacted), followers)))
+    let written_from = written.map(|written| written.first_offset);
+    Ok(Some((
+        subject,
+        Comparison::new(Both(logs), windows, written_from, is_sample, is_compacted),
+        followers,
+    )))
 }

@@ -20,9 +20,10 @@ pub fn remedy(
     let VerifyMirrorRequest { mirror_name: mirror, topic_name: topic, partition_index: index, .. } = request;
     let pattern = topic_pattern(topic);
     let select = format!("{mirror} --topics {pattern}");
+    let isolation = if log.by_record_from >= 0 { " --isolation-level read_committed" } else { "" };
     let look = format!(
         "read both sides with `kafka-console-consumer.sh --bootstrap-server HOST:PORT --topic {topic} --partition \
-         {index} --offset {} --max-messages 1`",
+         {index} --offset {} --max-messages 1{isolation}`",
         mismatch.offset
     );
     let mut afresh = format!(
@@ -53,6 +54,15 @@ pub fn remedy(
              and check that broker's disk"
                 .to_owned()
         }
+        Kind::Damaged(Side::Copy) if log.by_record_from >= 0 => format!(
+            "Kafka does not repair a topic that is written back, and only another replica here can; check the disk of \
+             node {}, then run `odraz mirror verify {select}`",
+            log.node_id
+        ),
+        _ if log.by_record_from >= 0 => format!(
+            "do not switch back yet; {look}, and stop any other writer at Kafka; `odraz mirror write-back {select} \
+             --dry-run` shows whether --yes would recreate Kafka's topic from this one"
+        ),
         _ if is_stopped => format!("the topic has been failed over, so the source no longer repairs it; {look}"),
         Kind::Damaged(Side::Copy) => {
             let resume = match state {

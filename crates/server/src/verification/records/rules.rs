@@ -11,7 +11,7 @@ use super::mismatch::{self, Kind, Names, Stop};
 const MAX_DISPUTES: usize = 10_000;
 
 pub struct Rules {
-    names: Names,
+    pub names: Names,
     /// Below these offsets, each side says that it may have been cleaned.
     pub cleaned_below: Both<i64>,
     /// The copy is not compacted while the original is, so it keeps no track of the gaps that it was sent.
@@ -50,7 +50,7 @@ impl Rules {
     }
 
     /// A copy that has been cleaned, or was sent gaps, also shows that the original may have been.
-    fn may_lack(&self, side: Side, offset: i64) -> bool {
+    pub fn may_lack(&self, side: Side, offset: i64) -> bool {
         offset < self.cleaned_below[Side::Copy]
             || match side {
                 Side::Original => offset < self.cleaned_below[Side::Original],

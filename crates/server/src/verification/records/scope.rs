@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use odraz_metadata::write_back::WrittenPartition;
 use odraz_metadata::{MirrorState, Progress};
 use odraz_wire::verification::Omission;
 
@@ -26,12 +27,7 @@ impl Extent<'_> {
     /// The offsets that both sides should hold. The rest is added to `omissions`.
     pub fn windows(&self, omissions: &mut Vec<Omission>) -> Result<Vec<Range<i64>>, Stop> {
         let Self { progress, copy, source, .. } = self;
-        let mut omit = |offsets: Range<i64>, reason: &str| {
-            if !offsets.is_empty() {
-                omissions
-                    .push(Omission { offsets: Some(inclusive(&offsets)), ..Omission::by_rule("", reason) });
-            }
-        };
+        let mut omit = |offsets: Range<i64>, reason: &str| omissions.extend(left_out(offsets, reason));
         let is_stopped = matches!(progress.state, MirrorState::Stopping | MirrorState::Stopped);
         let wanted_from = source.start.max(progress.start_offset);
         omit(source.start..wanted_from, "they lie before the offset at which the mirror was started");
@@ -59,6 +55,30 @@ impl Extent<'_> {
         omit(copy.end.max(wanted_from)..source.end, lag_reason);
         Ok(without_skipped(wanted_from.max(copy.start)..copy.end, progress))
     }
+}
+
+/// The offsets to compare of what was written back. The rest is added to `omissions`.
+///
+/// They reach to Kafka's end even if that lies beyond the end here, which only a stray write brings about.
+pub fn written_window(
+    written: &WrittenPartition,
+    here: &Range<i64>,
+    kafka: &Range<i64>,
+    omissions: &mut Vec<Omission>,
+) -> Option<Range<i64>> {
+    let mut omit = |offsets: Range<i64>, reason: &str| omissions.extend(left_out(offsets, reason));
+    let first = written.first_offset;
+    let (own_start, kafka_start) = (here.start.max(first), kafka.start.max(first));
+    omit(written.from_offset.max(kafka.start)..first.min(kafka.end), "Kafka has only padding there");
+    omit(kafka_start..own_start.min(kafka.end), "this cluster has deleted them, and only Kafka holds them");
+    omit(own_start..kafka_start.min(here.end), "Kafka has deleted them, and only this cluster holds them");
+    omit(kafka.end.max(first)..here.end, "they had not been written back yet");
+    Some(own_start.max(kafka_start)..kafka.end).filter(|window| !window.is_empty())
+}
+
+fn left_out(offsets: Range<i64>, reason: &str) -> Option<Omission> {
+    (!offsets.is_empty())
+        .then(|| Omission { offsets: Some(inclusive(&offsets)), ..Omission::by_rule("", reason) })
 }
 
 fn without_skipped(mut rest: Range<i64>, progress: &Progress) -> Vec<Range<i64>> {

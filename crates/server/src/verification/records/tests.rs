@@ -43,7 +43,7 @@ fn compare_changing(
         while ledger.is_some() {
             passes += 1;
             let rules = Rules::new(names.clone(), false, ledger.take());
-            let mut walk = Walk::new(&windows, rules);
+            let mut walk = Walk::new(&windows, None, rules);
             while let Some((side, offsets)) = walk.wanted() {
                 walk.take(side, read(before[side], offsets.start, cleaned_below))?;
             }

@@ -8,6 +8,7 @@ use ring::digest::{Context, SHA256};
 use super::chunk::{Both, Chunk, Side, Stored};
 use super::mismatch::Stop;
 use super::rules::Rules;
+use super::written::Stretch;
 
 /// More than any sample has. Retention that keeps overtaking a comparison could make a list without end.
 const MAX_RANGES: usize = 10_000;
@@ -38,13 +39,15 @@ pub struct Walk {
     /// All below it has been dealt with.
     position: i64,
     lanes: Both<Lane>,
+    /// No window reaches across it.
+    written_from: Option<i64>,
     pub rules: Rules,
     pub tally: Tally,
 }
 
 impl Walk {
-    /// `windows` are the offsets to compare, in order.
-    pub fn new(windows: &[Range<i64>], rules: Rules) -> Self {
+    /// `windows` are the offsets to compare, in order. From `written_from` on, they were written back.
+    pub fn new(windows: &[Range<i64>], written_from: Option<i64>, rules: Rules) -> Self {
         let tally = Tally {
             compared: Vec::new(),
             deleted: Vec::new(),
@@ -58,6 +61,7 @@ impl Walk {
             windows: windows.iter().cloned().collect(),
             position: 0,
             lanes: Both::default(),
+            written_from,
             rules,
             tally,
         };
@@ -67,6 +71,11 @@ impl Walk {
 
     pub fn position(&self) -> i64 {
         self.position
+    }
+
+    /// Whether the offsets at hand were written back, so that records are compared and not bytes.
+    pub fn is_by_record(&self) -> bool {
+        self.written_from.is_some_and(|first| self.position >= first)
     }
 
     /// The higher of the two log starts.
@@ -94,7 +103,10 @@ impl Walk {
         lane.reads_in_window += 1;
         self.rules.cleaned_below[side] = self.rules.cleaned_below[side].max(chunk.bounds.cleaned_below);
         while let Some(end) = self.find_window().filter(|_| self.wanted().is_none()) {
-            let reached = self.judge_next()?.unwrap_or(end);
+            let reached = match self.is_by_record() {
+                true => self.judge_written(end)?,
+                false => self.judge_next()?.unwrap_or(end),
+            };
             extend(&mut self.tally.compared, self.position..reached);
             self.position = self.position.max(reached);
         }
@@ -151,6 +163,27 @@ impl Walk {
             tally.record_count += if header.is_control() { 0 } else { header.record_count.into() };
         }
         Ok(Some(end))
+    }
+
+    /// Judges the longer of the two lowest batches, as far as the other side has been read, and gives the offset that
+    /// it has reached. So a batch that was joined or split is not opened again for each of its parts.
+    fn judge_written(&mut self, window_end: i64) -> Result<i64, Stop> {
+        let head_ends = Side::BOTH
+            .into_iter()
+            .filter_map(|side| Some((side, self.lanes[side].waiting.front()?.header.next_offset())));
+        let Some((single, head_end)) = head_ends.max_by_key(|(_, end)| *end) else { return Ok(window_end) };
+        let end = head_end.min(window_end).min(self.lanes[single.other()].next_offset);
+        let batches = Both(self.lanes.0.each_mut().map(|lane| {
+            let waiting = &*lane.waiting.make_contiguous();
+            &waiting[..waiting.partition_point(|stored| stored.header.base_offset < end)]
+        }));
+        let (own, offsets) = (batches[Side::Copy], self.position..end);
+        Stretch { rules: &mut self.rules, tally: &mut self.tally, offsets, batches }.judge(single)?;
+        for stored in own.iter().filter(|stored| stored.header.next_offset().min(window_end) <= end) {
+            self.tally.batch_count += 1;
+            self.tally.byte_count += stored.bytes.len() as i64;
+        }
+        Ok(end)
     }
 }
 

@@ -13,7 +13,13 @@ use crate::node::Node;
 use crate::verification::Halt;
 use crate::verification::plan::chosen_topics;
 
-pub const FAILED_OVER: &str = "it has been failed over, and is no longer synced";
+/// For a topic that is writable here.
+pub fn why_unsynced(topic: &Topic) -> &'static str {
+    match topic.write_back() {
+        Some(_) => "it is written back, and only its records are compared",
+        None => "it has been failed over, and is no longer synced",
+    }
+}
 
 #[derive(Clone, Copy)]
 pub struct Scene<'a> {
@@ -63,8 +69,11 @@ impl<'a> Scene<'a> {
         let (mut synced, others): (Vec<&Topic>, Vec<&Topic>) =
             self.topics().partition(|topic| is_synced(topic, &self.source.name));
         for topic in others {
-            let reason =
-                if topic.active_link().is_none() { FAILED_OVER } else { "it has failed, and is not synced" };
+            let reason = if topic.active_link().is_none() {
+                why_unsynced(topic)
+            } else {
+                "it has failed, and is not synced"
+            };
             omissions.push(Omission::by_rule(topic.name(), reason));
         }
         let same = same_topics(self.source, synced.clone()).await?;

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use odraz_metadata::topic_admin::has_ended;
 use odraz_wire::verification::Omission;
 
-use super::look::{Drift, FAILED_OVER, Look, Scene};
+use super::look::{Drift, Look, Scene, why_unsynced};
 use crate::mirror::recreated_topic;
 use crate::mirror::topic_sync::is_selected;
 use crate::verification::Halt;
@@ -20,7 +20,7 @@ pub async fn look(scene: &Scene<'_>) -> Result<Look, Halt> {
     for topic in scene.topics() {
         let (name, found) = (topic.name(), listed.remove(topic.name()));
         let Some(link) = topic.active_link() else {
-            look.omissions.push(Omission::by_rule(name, FAILED_OVER));
+            look.omissions.push(Omission::by_rule(name, why_unsynced(topic)));
             continue;
         };
         if let Some(code) = found.as_ref().map(|found| found.error_code).filter(|code| code.is_error()) {
