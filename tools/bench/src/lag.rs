@@ -1,4 +1,4 @@
-//! Times single records from the source's acknowledgement to a consumer that waits at the copy.
+//! Times records from the source's acknowledgement to a consumer that waits at the copy.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -8,6 +8,8 @@ use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, ensure};
+use bytes::Bytes;
+use odraz_records::BatchHeader;
 use odraz_replica::{FetchSession, RemotePartition};
 use odraz_testkit::DEADLINE;
 use odraz_wire::messages::FetchRequest;
@@ -52,17 +54,22 @@ impl Probe {
     }
 
     /// Writes 100 records a second until `is_done`, which is given their number. Returns each one's lag in ms.
-    /// A record that reaches the consumer before its producer hears of it counts as 0.
     pub fn measure(&mut self, mut is_done: impl FnMut(usize) -> bool) -> Result<Vec<f64>> {
-        let (mut connection, start, mut acknowledged) =
-            (self.source.connect()?, Instant::now(), BTreeMap::new());
-        for (number, event) in (0u32..).zip(events()).take_while(|(number, _)| !is_done(*number as usize)) {
-            let partition = (i64::from(number) * PARTITION_STEP % self.ends.len() as i64) as i32;
-            let batch = single(None, event.as_bytes())?;
-            thread::sleep((start + RECORD_SPACING * number).saturating_duration_since(Instant::now()));
-            write(&mut connection, &self.source, ACKS_ALL, [(partition, batch)])?;
-            acknowledged.insert((partition, self.ends[partition as usize]), Instant::now());
-            self.ends[partition as usize] += 1;
+        let wanted = events().enumerate().take_while(|(number, _)| !is_done(*number));
+        self.measure_batches(RECORD_SPACING, wanted.map(|(_, event)| single(None, event.as_bytes())))
+    }
+
+    /// Returns each record's lag in ms. One that reaches the consumer before its producer hears of it counts as 0.
+    pub fn measure_batches(
+        &mut self,
+        spacing: Duration,
+        batches: impl Iterator<Item = Result<Bytes>>,
+    ) -> Result<Vec<f64>> {
+        let mut acknowledged = BTreeMap::new();
+        for (partition, record_count, at) in write_steadily(&self.source, spacing, batches)? {
+            let end = &mut self.ends[partition as usize];
+            acknowledged.extend((*end..*end + record_count).map(|offset| ((partition, offset), at)));
+            *end += record_count;
         }
         let lag = |_| {
             let (place, arrival) = self.arrivals.recv_timeout(DEADLINE).context("a record never arrived")?;
@@ -76,6 +83,24 @@ impl Probe {
         self.is_ended.store(true, Ordering::Relaxed);
         self.consumer.join().map_err(|_| anyhow!("the consumer panicked"))?
     }
+}
+
+/// Sends each batch in a request of its own. Returns its partition, its number of records, and when it was acknowledged.
+pub fn write_steadily(
+    topic: &Topic,
+    spacing: Duration,
+    batches: impl Iterator<Item = Result<Bytes>>,
+) -> Result<Vec<(i32, i64, Instant)>> {
+    let (mut connection, start, mut written) = (topic.connect()?, Instant::now(), Vec::new());
+    for (number, batch) in (0u32..).zip(batches) {
+        let (partition, batch) =
+            ((i64::from(number) * PARTITION_STEP % i64::from(topic.partitions)) as i32, batch?);
+        let record_count = BatchHeader::parse(&batch)?.record_count.into();
+        thread::sleep((start + spacing * number).saturating_duration_since(Instant::now()));
+        write(&mut connection, topic, ACKS_ALL, [(partition, batch)])?;
+        written.push((partition, record_count, Instant::now()));
+    }
+    Ok(written)
 }
 
 fn consume(

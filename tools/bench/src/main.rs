@@ -24,6 +24,7 @@ mod start;
 mod switchover;
 mod synchrony;
 mod topic;
+mod write_back;
 
 use std::path::PathBuf;
 
@@ -88,6 +89,8 @@ enum Benchmark {
     Switchover,
     /// Acknowledge writes with and without a synchronous mirror
     Synchrony,
+    /// Copy from Odraz back to Kafka
+    WriteBack,
     /// Work for half an hour, with retention and compaction
     Soak,
 }
@@ -134,6 +137,7 @@ impl Benchmark {
             Self::Cluster => vec![broker::run(options, 3)?],
             Self::Connections => vec![connections::run(options)?],
             Self::Memory => vec![memory::run(options)?],
+            Self::WriteBack => write_back::run(options)?,
             Self::Soak => vec![soak::run(options)?],
             Self::Recovery => print(recovery::run(options)?),
             Self::Synchrony => print(synchrony::run(options)?),

@@ -10,6 +10,8 @@ use odraz_testkit::DEADLINE;
 
 /// The share of a copy that is left out, because it holds the start-up.
 const SKIPPED_SHARE: f64 = 0.25;
+/// Longer than for files, because the measured broker has to answer.
+pub const OFFSET_POLL_INTERVAL: Duration = Duration::from_millis(50);
 
 /// One run of one peer.
 #[derive(Debug, Clone, Copy)]
@@ -128,19 +130,28 @@ pub fn watch_copy(
 ) -> Result<Sample> {
     let mut start = (progress()?, Reading::take(pids)?);
     ensure!(start.0 < 0.5, "the copy was too quick to measure; raise --gigabytes");
-    let (mut latest, mut moved_at) = (start.0, Instant::now());
-    while latest < 1.0 {
-        thread::sleep(interval);
+    wait_for_copy(interval, || {
         let share = progress()?;
         if share <= SKIPPED_SHARE {
             start = (share, Reading::take(pids)?);
         }
+        Ok(share)
+    })?;
+    start.1.finish(total_bytes as f64 * (1.0 - start.0))
+}
+
+/// Waits for as long as the copy moves. `progress` gives the share that is done.
+pub fn wait_for_copy(interval: Duration, mut progress: impl FnMut() -> Result<f64>) -> Result<()> {
+    let (mut latest, mut moved_at) = (0.0, Instant::now());
+    while latest < 1.0 {
+        thread::sleep(interval);
+        let share = progress()?;
         if share > latest {
             (latest, moved_at) = (share, Instant::now());
         }
         ensure!(moved_at.elapsed() < DEADLINE, "the copy has stopped at {:.1}%", latest * 100.0);
     }
-    start.1.finish(total_bytes as f64 * (1.0 - start.0))
+    Ok(())
 }
 
 #[cfg(test)]

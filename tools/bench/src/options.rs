@@ -31,7 +31,7 @@ pub struct Options {
     /// Only these, separated by commas
     #[arg(long, value_delimiter = ',')]
     peers: Vec<Peer>,
-    /// Only these, separated by commas [default: none,lz4,zstd in `backlog`; lz4 in `backlog-tls` and `backlog-replicas`; none,lz4 in `broker`]
+    /// Only these, separated by commas [default: none,lz4,zstd in `backlog`; lz4 in `backlog-tls` and `backlog-replicas`; none,lz4 in `broker` and `write-back`]
     #[arg(long, value_delimiter = ',', value_parser = parse_codec)]
     codecs: Vec<Compression>,
     /// The binary to measure [default: a fresh release build]

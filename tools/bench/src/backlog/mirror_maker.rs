@@ -1,16 +1,12 @@
 //! A new connector of MirrorMaker 2 for each copy.
 
-use std::time::Duration;
-
 use anyhow::{Result, ensure};
 use odraz_testkit::KafkaCluster;
 
 use super::{Backlog, Copier, Transport};
-use crate::meter::{Sample, watch_copy};
+use crate::meter::{OFFSET_POLL_INTERVAL, Sample, watch_copy};
 use crate::peers::{MIRROR_MAKER, MirrorMaker};
 
-/// Longer than for files, because the measured broker has to answer.
-const OFFSET_POLL_INTERVAL: Duration = Duration::from_millis(50);
 /// A connection for each partition, and replies that span many windows.
 const DISTANCE_TUNING: [(&str, &str); 2] =
     [("tasks.max", "12"), ("source.consumer.max.partition.fetch.bytes", "8388608")];

@@ -51,6 +51,14 @@ impl MirrorMaker {
         [self.worker.pid(), self.destination.pid(LEADER_ID)]
     }
 
+    pub fn worker_pid(&self) -> u32 {
+        self.worker.pid()
+    }
+
+    pub fn destination(&self) -> &KafkaCluster {
+        &self.destination
+    }
+
     /// Starts to copy a topic from `address`, and returns the copy once it exists. `tuning` wins over the defaults.
     pub fn begin(&self, address: &str, topic: &Topic, tuning: &[(String, String)]) -> Result<Topic> {
         let name = unique_name("run");
