@@ -12,6 +12,7 @@ use odraz_wire::readiness::CheckMirrorRequest;
 use odraz_wire::switchover::{HandOverRequest, SwitchOverRequest};
 use odraz_wire::synchrony::{AcknowledgeCopyRequest, DescribeSynchronyRequest};
 use odraz_wire::verification::VerifyMirrorRequest;
+use odraz_wire::write_back::WriteBackRequest;
 
 use super::support::*;
 
@@ -42,7 +43,7 @@ pub fn check_own_apis(node: &OdrazNode, user: &str) -> BTreeSet<i16> {
     let mut keys = rows! {
         "CREATE": CreateClusterMirrorRequest;
         "ALTER": StartMirrorTopicsRequest, StopMirrorTopicsRequest, PauseMirrorTopicsRequest, ResumeMirrorTopicsRequest,
-            RecoverMirrorTopicsRequest, SwitchOverRequest;
+            RecoverMirrorTopicsRequest, SwitchOverRequest, WriteBackRequest;
         "DELETE": DeleteClusterMirrorRequest;
         "DESCRIBE": ReadSourceOffsetsRequest, ReadFailoverReportRequest, VerifyMirrorRequest, CheckMirrorRequest;
     };
