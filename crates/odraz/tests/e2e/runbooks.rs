@@ -9,7 +9,8 @@ use crate::support::*;
 use crate::transactions_support::node_with;
 
 const PAGE: &str = include_str!("../../../../docs/runbooks.md");
-const TESTED: [&str; 5] = ["Routine checks", "Failover", "Drill", "Failback", "Migration from Kafka"];
+const TESTED: [&str; 6] =
+    ["Routine checks", "Failover", "Drill", "Failback", "Migration from Kafka", "Going back to Kafka"];
 const TOPIC: &str = "orders";
 
 /// Each heading, with the text below it.
@@ -130,7 +131,7 @@ fn drill_leaves_nothing_behind() -> Outcome {
 }
 
 #[test]
-fn migration_from_kafka_under_traffic_loses_nothing() -> Outcome {
+fn migration_from_kafka_under_traffic_and_the_way_back_lose_nothing() -> Outcome {
     let kafka = KafkaCluster::builder(Release::V4_4)
         .property("authorizer.class.name", "org.apache.kafka.metadata.authorizer.StandardAuthorizer")
         .property("allow.everyone.if.no.acl.found", "true")
@@ -145,11 +146,39 @@ fn migration_from_kafka_under_traffic_loses_nothing() -> Outcome {
     traffic.wait_for_more(50);
     commit(kafka.admin(), "billing", TOPIC, 20);
     migration.run_block();
-    migration.run_block();
 
     traffic.stop().assert_all_in(&read_all(&node.bootstrap(), TOPIC, 2, "read_committed"));
-    assert_eq!(committed(&java().admin(&node.bootstrap(), &[]), "billing", TOPIC), Some(20));
+    let admin = java().admin(&node.bootstrap(), &[]);
+    assert_eq!(committed(&admin, "billing", TOPIC), Some(20));
     let kafka_end = bounds(&kafka.bootstrap(), TOPIC).unwrap().end;
     assert_eq!(write(&node.bootstrap(), TOPIC, 0..1), [kafka_end + 1]);
+
+    // Everyone may write at this Kafka, so the principals to fence have to be named.
+    node.cli(&["mirror", "alter", "move", "--set", "write.back.fenced.principals=User:app"]).success();
+    assert_mentions(&migration.run_block(), &[TOPIC]);
+    assert_eq!(bounds(&kafka.bootstrap(), TOPIC), Some(0..kafka_end));
+    migration.run_block();
+    let traffic = java().producer(&node.bootstrap(), &[]).start_traffic(TOPIC, 2);
+    traffic.wait_for_more(50);
+    migration.run_block();
+
+    let mut way_back = Runbook::open("Going back to Kafka", &hosts);
+    way_back.run_block();
+    commit(&admin, "billing", TOPIC, kafka_end + 5);
+    way_back.run_block();
+    traffic.stop().assert_all_in(&read_all(&kafka.bootstrap(), TOPIC, 2, "read_committed"));
+    let resumed = member(&java(), &kafka.bootstrap(), "billing", TOPIC, &[]).read_to_end()?;
+    assert_eq!((resumed[0].partition, resumed[0].offset), (0, kafka_end + 5));
+    write(&kafka.bootstrap(), TOPIC, 1..2);
+    way_back.run_block();
+    assert_same_topic(&kafka.bootstrap(), &node.bootstrap(), TOPIC, 2);
+
+    // The second move is for good.
+    for command in ["switchover", "write-back"] {
+        node.cli(&["mirror", command, "move", "--all"]).success();
+    }
+    migration.run_block();
+    assert_eq!(node.cli(&["mirror", "list", "--json"]).success().trim(), "[]");
+    write(&node.bootstrap(), TOPIC, 2..3);
     Ok(())
 }
