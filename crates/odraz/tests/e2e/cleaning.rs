@@ -12,7 +12,7 @@ const COMPACT_AT_ONCE: [(&str, &str); 4] = [
 ];
 
 /// A node whose periodic jobs run often.
-fn cleaning_node(settings: &[&str]) -> OdrazNode {
+pub fn cleaning_node(settings: &[&str]) -> OdrazNode {
     let quick = ["log.retention.check.interval.ms=100", "log.cleaner.backoff.ms=50"];
     OdrazNode::start(
         ODRAZ,

@@ -26,6 +26,10 @@ pub fn settings(users: &[impl AsRef<str>]) -> Vec<String> {
 }
 
 pub fn guarded_kafka(release: Release, users: &[impl AsRef<str>], more: &[&str]) -> KafkaCluster {
+    guarded_kafka_builder(release, users, more).start()
+}
+
+pub fn guarded_kafka_builder(release: Release, users: &[impl AsRef<str>], more: &[&str]) -> KafkaBuilder {
     let authorizer = match release {
         Release::V2_1 => "authorizer.class.name=kafka.security.auth.SimpleAclAuthorizer",
         Release::V2_8 => "authorizer.class.name=kafka.security.authorizer.AclAuthorizer",
@@ -36,7 +40,6 @@ pub fn guarded_kafka(release: Release, users: &[impl AsRef<str>], more: &[&str])
     let builder = KafkaCluster::builder(release).listener(LISTENER, LISTENER);
     all.filter_map(|setting| setting.split_once('='))
         .fold(builder, |builder, (key, value)| builder.property(key, value))
-        .start()
 }
 
 pub fn guarded_node(users: &[impl AsRef<str>], more: &[&str]) -> OdrazNode {

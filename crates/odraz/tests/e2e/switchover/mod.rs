@@ -3,5 +3,5 @@
 mod between_odraz;
 mod from_kafka;
 mod rights;
-mod support;
+pub mod support;
 mod undo;

@@ -1,0 +1,83 @@
+//! Topics and sources that cannot take the same records at the same offsets.
+
+use super::data::configure;
+use super::pair::*;
+use crate::failback::support::primary_and_standby;
+
+for_releases!(low_size_limit_refuses_the_start_and_later_blocks_the_copy: V4_4; V2_8, V3_9);
+for_releases!(log_append_time_in_one_topic_refuses_all: V4_4; V2_8, V3_9);
+
+fn low_size_limit_refuses_the_start_and_later_blocks_the_copy(release: Release) -> Outcome {
+    const KEY: &str = "max.message.bytes";
+    let kafka = KafkaCluster::shared(release);
+    let topic = filled_topic(&kafka, "limited", 10);
+    let pair = Pair::unguarded(&kafka, &topic, &[]);
+    pair.switch_over();
+    let limit_here = pair.node.config(&topic, KEY);
+    let limit_kafka_to = |bytes: &str| configure(kafka.admin(), &topic, &[(KEY, bytes)]);
+    limit_kafka_to("5000")?;
+    pair.assert_start_is_refused(&[&topic, KEY]);
+    limit_kafka_to(&limit_here)?;
+    pair.write_back();
+    pair.assert_current();
+
+    limit_kafka_to("5000")?;
+    pair.write_here(&topic, 0, 10..20);
+    pair.assert_current();
+    let large = java().producer(&pair.here(), &[]).send(&topic, &Record::generate(0, 20..21, 10_000))?[0];
+    pair.write_here(&topic, 0, 21..30);
+    pair.assert_halts(&topic, BLOCKED, &[KEY]);
+    assert_eq!(pair.kafka_end(&topic), large);
+    limit_kafka_to(&limit_here)?;
+    pair.await_no_lag(&topic, 0);
+    pair.assert_current();
+    Ok(())
+}
+
+fn log_append_time_in_one_topic_refuses_all(release: Release) -> Outcome {
+    const KEY: &str = "message.timestamp.type";
+    let kafka = KafkaCluster::shared(release);
+    let topic = filled_topic(&kafka, "timed", 10);
+    let stamped = format!("{topic}-stamped");
+    kafka.create_topic(&stamped, 1, &[(KEY, "LogAppendTime")]);
+    produce(&kafka, &stamped, 0, 0..10);
+    let pair = Pair::unguarded(&kafka, &topic, &[]);
+    pair.switch_over();
+    assert_refused(&pair.run("write-back", &["--dry-run"]), &[&stamped, "LogAppendTime"]);
+    pair.assert_start_is_refused(&[&stamped, "LogAppendTime"]);
+
+    configure(kafka.admin(), &stamped, &[(KEY, "CreateTime")])?;
+    configure(&pair.node.admin(), &stamped, &[(KEY, "CreateTime")])?;
+    pair.write_back();
+    pair.write_here(&stamped, 0, 10..20);
+    pair.assert_current();
+    Ok(())
+}
+
+#[test]
+fn topic_that_is_still_mirrored_is_refused() {
+    let kafka = kafka();
+    let topic = filled_topic(&kafka, "mirrored", 10);
+    let pair = Pair::unguarded(&kafka, &topic, &[]);
+    pair.assert_start_is_refused(&[&topic, "switchover"]);
+    produce(&kafka, &topic, 0, 10..20);
+    pair.node.assert_exact(&topic, 1);
+}
+
+#[test]
+fn odraz_source_is_refused() {
+    let (primary, standby) = primary_and_standby(TOPIC);
+    standby.fail_over();
+    standby.write(TOPIC, 3);
+    assert_refused(&standby.cli(&["mirror", "write-back", MIRROR, "--all"]), &["Odraz"]);
+    assert_eq!(bounds(&primary.bootstrap(), TOPIC), Some(0..10));
+}
+
+#[test]
+#[ignore = "full matrix"]
+fn kafka_before_2_8_is_refused() {
+    let kafka = KafkaCluster::shared(Release::V2_1);
+    let pair = Pair::unguarded(&kafka, &filled_topic(&kafka, "old", 10), &[]);
+    pair.switch_over();
+    pair.assert_start_is_refused(&["2.8"]);
+}
