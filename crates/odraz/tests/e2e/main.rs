@@ -69,4 +69,5 @@ mod transactions_failover;
 mod transactions_faults;
 mod transactions_support;
 mod verification;
+mod write_back;
 mod write_back_watch;
