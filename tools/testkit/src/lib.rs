@@ -44,6 +44,7 @@ mod proxy;
 mod raw;
 pub mod secured;
 mod wait;
+mod worker;
 
 pub use batches::{
     StoredBatch, assert_same_batches, fetch_all_batches, first_difference, segment_batches, segment_files,
@@ -60,6 +61,7 @@ pub use kafka::{
 pub use node::{HttpReply, MirrorRow, OdrazNode, plain_settings};
 pub use port::Port;
 pub use process::{Output, Process, run, temp_dir};
-pub use proxy::Proxy;
+pub use proxy::{Aim, Mishap, Proxy};
 pub use raw::RawConnection;
 pub use wait::{DEADLINE, wait_until, wait_within};
+pub use worker::Worker;

@@ -1,5 +1,6 @@
 //! A loopback TCP proxy that stands for a network link.
 
+mod aim;
 mod delay_line;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -11,6 +12,8 @@ use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, Mutex};
 
+pub use self::aim::{Aim, Mishap};
+use self::aim::{Strike, Tap};
 use self::delay_line::DelayLine;
 use crate::Port;
 
@@ -42,6 +45,7 @@ struct State {
     /// The start of the client IDs whose bytes are delayed, and by how much each way.
     delay: Option<(String, Duration)>,
     capacity: Option<Capacity>,
+    aim: Option<Aim>,
     /// When the replies that are on their way will all have left.
     busy_until: Option<Instant>,
     ended: bool,
@@ -142,6 +146,11 @@ impl Proxy {
         self.link.change(|state| state.capacity = Some(Capacity { window_bytes, bytes_per_second }));
     }
 
+    /// Lets the next call that fits suffer a mishap. Of the proxies that share an aim, only one strikes.
+    pub fn aim(&self, aim: &Aim) {
+        self.link.change(|state| state.aim = Some(aim.clone()));
+    }
+
     /// Ends a cut or a hold.
     pub fn heal(&self) {
         self.link
@@ -234,19 +243,18 @@ impl Link {
             }
             let Ok(server) = TcpStream::connect(&state.target) else { continue };
             let (id, client, server) = (state.accepted, Arc::new(client), Arc::new(server));
-            for (from, to, direction) in
-                [(&client, &server, Direction::Requests), (&server, &client, Direction::Replies)]
-            {
+            let [requests, replies] = Tap::pair();
+            for (from, to, tap) in [(&client, &server, requests), (&server, &client, replies)] {
                 let (link, from, to) = (Arc::clone(self), Arc::clone(from), Arc::clone(to));
-                thread::spawn(move || link.pump(id, &from, &to, direction));
+                thread::spawn(move || link.pump(id, &from, &to, tap));
             }
             state.connections.insert(id, [client, server]);
         }
     }
 
-    fn pump(&self, id: u64, mut from: &TcpStream, to: &Arc<TcpStream>, direction: Direction) {
+    fn pump(&self, id: u64, mut from: &TcpStream, to: &Arc<TcpStream>, mut tap: Tap) {
         let _ = to.set_nodelay(true);
-        let (mut buffer, mut line) = (vec![0; READ_BYTES], None);
+        let (mut buffer, mut line, direction) = (vec![0; READ_BYTES], None, tap.direction);
         loop {
             let count = from.read(&mut buffer).unwrap_or(0);
             let mut state = self.state.lock();
@@ -256,6 +264,9 @@ impl Link {
             self.changed.wait_while(&mut state, |state| {
                 state.holds(id, direction) && state.connections.contains_key(&id)
             });
+            let strike = tap.inspect(&buffer[..count], state.aim.as_ref());
+            let lost_from = strike.as_ref().and_then(Strike::lost_from);
+            let count = lost_from.unwrap_or(count);
             if direction == Direction::Replies {
                 state.reply_bytes += count as u64;
             }
@@ -263,6 +274,7 @@ impl Link {
             let capacity = state.capacity.filter(|_| direction == Direction::Replies);
             let departure = state.departure(direction, count);
             drop(state);
+            strike.iter().for_each(|strike| strike.begin(from));
             if delay.is_some() {
                 line.get_or_insert_with(|| DelayLine::start(Arc::clone(to)));
             }
@@ -274,7 +286,8 @@ impl Link {
                 }
                 None => (&**to).write_all(bytes).is_ok(),
             };
-            if !is_passed {
+            strike.into_iter().for_each(Strike::end);
+            if !is_passed || lost_from.is_some() {
                 break;
             }
         }

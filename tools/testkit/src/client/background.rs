@@ -1,52 +1,16 @@
 //! Producers and consumers that keep going while a test does other things.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
 use super::{ClientError, ConsumedRecord, Consumer, Offsets, Producer, Record};
-use crate::{unique_name, wait_until};
+use crate::{Worker, unique_name, wait_until};
 
 const RECORDS_PER_PARTITION_AND_ROUND: usize = 5;
 /// Leaves the CPU to the servers under test.
 const PAUSE: Duration = Duration::from_millis(10);
-
-/// A thread that repeats a step until it is stopped or dropped.
-struct Worker<T> {
-    state: Arc<Mutex<T>>,
-    stopping: Arc<AtomicBool>,
-    thread: Option<JoinHandle<()>>,
-}
-
-impl<T: Default + Send + 'static> Worker<T> {
-    fn start(mut step: impl FnMut(&Mutex<T>) + Send + 'static) -> Worker<T> {
-        let mut worker = Worker { state: Arc::default(), stopping: Arc::default(), thread: None };
-        let (state, stopping) = (Arc::clone(&worker.state), Arc::clone(&worker.stopping));
-        worker.thread = Some(thread::spawn(move || {
-            while !stopping.load(Ordering::Relaxed) {
-                step(&state);
-                thread::sleep(PAUSE);
-            }
-        }));
-        worker
-    }
-
-    fn stop(mut self) -> T {
-        self.stopping.store(true, Ordering::Relaxed);
-        self.thread.take().expect("only this takes the thread").join().expect("a background client panicked");
-        std::mem::take(&mut self.state.lock())
-    }
-}
-
-impl<T> Drop for Worker<T> {
-    fn drop(&mut self) {
-        self.stopping.store(true, Ordering::Relaxed);
-    }
-}
 
 /// See [`Producer::start_traffic`]. Each record's key is its value.
 pub struct Traffic(Worker<TrafficReport>);
@@ -71,7 +35,7 @@ impl Traffic {
     pub(super) fn start(producer: Producer, topic: String, partitions: i32) -> Traffic {
         let prefix = unique_name("traffic");
         let mut numbers = 0u64..;
-        Traffic(Worker::start(move |report: &Mutex<TrafficReport>| {
+        Traffic(Worker::start(PAUSE, move |report: &Mutex<TrafficReport>| {
             let round: Vec<_> = (0..partitions)
                 .flat_map(|partition| [partition; RECORDS_PER_PARTITION_AND_ROUND])
                 .zip(numbers.by_ref().map(|number| format!("{prefix}-{number}")))
@@ -95,11 +59,11 @@ impl Traffic {
     }
 
     pub fn forget_waits(&self) {
-        self.0.state.lock().longest_wait = Duration::ZERO;
+        self.0.state().longest_wait = Duration::ZERO;
     }
 
     pub fn acknowledged_count(&self) -> usize {
-        self.0.state.lock().acknowledged.len()
+        self.0.state().acknowledged.len()
     }
 
     /// Waits until `count` more records are acknowledged.
@@ -156,7 +120,7 @@ pub struct Reading {
 
 impl Reader {
     pub(super) fn start(mut consumer: Consumer) -> Reader {
-        Reader(Worker::start(move |reading: &Mutex<Reading>| {
+        Reader(Worker::start(PAUSE, move |reading: &Mutex<Reading>| {
             let (records, errors) = consumer.poll_through_errors();
             let mut reading = reading.lock();
             reading.records.extend(records);
@@ -169,7 +133,7 @@ impl Reader {
 
     /// Looks at what has been seen so far.
     pub fn inspect<T>(&self, look: impl FnOnce(&Reading) -> T) -> T {
-        look(&self.0.state.lock())
+        look(&self.0.state())
     }
 
     /// Waits until `condition` holds. The client's errors are printed as they come.
@@ -177,7 +141,7 @@ impl Reader {
     pub fn wait_for(&self, description: &str, condition: impl Fn(&Reading) -> bool) {
         let mut printed = 0;
         wait_until(description, || {
-            let reading = self.0.state.lock();
+            let reading = self.0.state();
             reading.errors[printed..].iter().for_each(|error| eprintln!("the reader reports: {error}"));
             printed = reading.errors.len();
             condition(&reading).then_some(())

@@ -259,6 +259,16 @@ impl KafkaCluster {
         self.take_process(id).terminate();
     }
 
+    /// Sends SIGSTOP to a broker.
+    pub fn pause_broker(&mut self, id: i32) {
+        self.process(id).pause();
+    }
+
+    /// Sends SIGCONT to a broker.
+    pub fn resume_broker(&mut self, id: i32) {
+        self.process(id).resume();
+    }
+
     /// Starts a broker on its old ports and folder, after killing it if it still runs.
     pub fn restart_broker(&mut self, id: i32) {
         let (index, release) = (self.index_of(id), self.release());
@@ -323,6 +333,11 @@ impl KafkaCluster {
             let registered = ephemeral_nodes.contains(&format!("/brokers/ids/{id}\n"));
             (ephemeral_nodes.contains("Ephemerals") && !registered).then_some(())
         });
+    }
+
+    fn process(&mut self, id: i32) -> &mut Process {
+        let index = self.index_of(id);
+        self.brokers[index].process.as_mut().expect("the broker is not running")
     }
 
     fn take_process(&mut self, id: i32) -> Process {
