@@ -120,6 +120,11 @@ pub fn wait_until_dropped(cluster: &OdrazCluster, topic: &str, id: i32) {
 
 /// An idempotent producer that soon gives up on a silent node, and on no record.
 pub fn impatient_producer(kind: ClientKind, bootstrap: &str) -> Producer {
+    Client::shared(kind).producer(bootstrap, &impatience(kind))
+}
+
+/// The properties of an [`impatient_producer`].
+pub fn impatience(kind: ClientKind) -> Vec<(&'static str, &'static str)> {
     let own: &[_] = match kind {
         ClientKind::Java => &[("metadata.max.age.ms", "1000"), ("delivery.timeout.ms", "600000")],
         ClientKind::Librdkafka => {
@@ -127,7 +132,7 @@ pub fn impatient_producer(kind: ClientKind, bootstrap: &str) -> Producer {
         }
         ClientKind::FranzGo => &[],
     };
-    Client::shared(kind).producer(bootstrap, &[&[("request.timeout.ms", "2000")], own].concat())
+    [&[("request.timeout.ms", "2000")], own].concat()
 }
 
 /// Sends generated records with `acks=all`, and notes where they went.

@@ -69,3 +69,4 @@ mod transactions_failover;
 mod transactions_faults;
 mod transactions_support;
 mod verification;
+mod write_back_faults;
