@@ -71,3 +71,4 @@ mod transactions_support;
 mod verification;
 mod write_back;
 mod write_back_watch;
+mod write_back_faults;
