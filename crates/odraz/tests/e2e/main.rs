@@ -70,5 +70,5 @@ mod transactions_faults;
 mod transactions_support;
 mod verification;
 mod write_back;
-mod write_back_watch;
 mod write_back_faults;
+mod write_back_watch;

@@ -33,7 +33,7 @@ fn check_metrics_and_page_follow_a_write_back_until_a_stray_write_ends_it() -> O
 
     browser.open(&format!("{}#topic={topic}", url(&standby)));
     browser.wait_for(VERDICT, &["Ready to switch back"]);
-    browser.wait_for(".partition", &[&format!("0 Writing back 1 {end} {end} 0 s 0")]);
+    browser.wait_for(".partition", &["0 Writing back", &format!("{end} {end} 0 s 0")]);
     assert_fits_a_phone(&browser);
 
     produce(&kafka, &topic, 0, 0..1);

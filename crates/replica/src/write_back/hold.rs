@@ -16,11 +16,11 @@ pub fn retention_limit(segments: &[SegmentInfo], unwritten: i64, wanted: i64, ma
     held(segments, unwritten, wanted).find(fits).map_or(wanted, |segment| segment.base_offset)
 }
 
-/// Below where the log may be compacted. `None` if more than `max_bytes` would wait for that.
-pub fn compaction_limit(segments: &[SegmentInfo], unwritten: i64, max_bytes: u64) -> Option<i64> {
+/// Whether at most `max_bytes` would be kept from compaction.
+pub fn may_compaction_wait(segments: &[SegmentInfo], unwritten: i64, max_bytes: u64) -> bool {
     let active_base = segments.last().map_or(0, |active| active.base_offset);
     let waiting_bytes: u64 = held(segments, unwritten, active_base).map(|segment| segment.size_bytes).sum();
-    (waiting_bytes <= max_bytes).then_some(unwritten)
+    waiting_bytes <= max_bytes
 }
 
 #[cfg(test)]
@@ -46,7 +46,7 @@ mod tests {
 
     #[test]
     fn compaction_waits_until_too_much_does() {
-        let limit = |unwritten, max_bytes| compaction_limit(&four_segments(), unwritten, max_bytes);
-        assert_eq!([limit(15, 200), limit(15, 199), limit(35, 0)], [Some(15), None, Some(35)]);
+        let limit = |unwritten, max_bytes| may_compaction_wait(&four_segments(), unwritten, max_bytes);
+        assert_eq!([limit(15, 200), limit(15, 199), limit(35, 0)], [true, false, true]);
     }
 }

@@ -5,5 +5,5 @@ mod hold;
 mod turns;
 
 pub use flatten::{Aborts, Limits, flatten, needs_codec, padding};
-pub use hold::{compaction_limit, retention_limit};
+pub use hold::{may_compaction_wait, retention_limit};
 pub use turns::{Landed, MAX_MARKERS, Markers};

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use odraz_log::CompactionPolicy;
 use odraz_metadata::{Image, Topic, write_back};
-use odraz_replica::write_back::{compaction_limit, retention_limit};
+use odraz_replica::write_back::{may_compaction_wait, retention_limit};
 
 use crate::mirror::Source;
 use crate::node::Node;
@@ -18,6 +18,8 @@ const FOLLOW_INTERVAL: Duration = Duration::from_secs(5);
 pub struct Hold<'a> {
     replica: &'a Replica,
     unwritten: i64,
+    /// Without a word from Kafka, `unwritten` can be far too low.
+    is_known: bool,
     max_bytes: u64,
 }
 
@@ -31,7 +33,12 @@ impl<'a> Hold<'a> {
         let kafka_end = replica.write_back.lock().kafka_end(write_back);
         let unwritten = written.map_or(0, |written| kafka_end.unwrap_or(0).max(written.first_offset));
         let settings = image.mirrors.get(mirror).and_then(|mirror| mirror.settings.as_ref().ok());
-        Some(Self { replica, unwritten, max_bytes: settings.map_or(u64::MAX, |it| it.write_back_hold_bytes) })
+        Some(Self {
+            replica,
+            unwritten,
+            is_known: kafka_end.is_some(),
+            max_bytes: settings.map_or(u64::MAX, |it| it.write_back_hold_bytes),
+        })
     }
 
     pub fn limit_start(&self, wanted: i64) -> i64 {
@@ -40,9 +47,12 @@ impl<'a> Hold<'a> {
 
     /// Past the bound, Kafka can do without superseded records, but not without the tombstones.
     pub fn limit_compaction(&self, policy: CompactionPolicy) -> CompactionPolicy {
-        match compaction_limit(&self.replica.reader.segments(), self.unwritten, self.max_bytes) {
-            Some(cleanable_below) => CompactionPolicy { cleanable_below, ..policy },
-            None => CompactionPolicy { keeps_tombstones_and_markers: true, ..policy },
+        let reader = &self.replica.reader;
+        let waiting_from =
+            if self.is_known { self.unwritten } else { self.unwritten.max(reader.cleaning_reach()) };
+        match may_compaction_wait(&reader.segments(), waiting_from, self.max_bytes) {
+            true => CompactionPolicy { cleanable_below: self.unwritten, ..policy },
+            false => CompactionPolicy { keeps_tombstones_and_markers: true, ..policy },
         }
     }
 }

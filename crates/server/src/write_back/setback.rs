@@ -1,6 +1,7 @@
 //! Why a partition's write-back does not go on.
 
 use odraz_client::ClientError;
+use odraz_wire::messages::produce::PartitionProduceResponse;
 use odraz_wire::{ApiError, ErrorCode};
 
 #[derive(Debug, Clone)]
@@ -30,6 +31,42 @@ impl Setback {
             }
             _ => Self::Passing(format!("Kafka answered {code}")),
         }
+    }
+
+    pub fn of_refused_batch(
+        answer: &PartitionProduceResponse,
+        topic: &str,
+        offset: i64,
+        size_bytes: usize,
+    ) -> Self {
+        let code = answer.error_code;
+        let too_large = |key: &str| {
+            format!(
+                "the batch at offset {offset} has {size_bytes} bytes, too many for Kafka; raise {key} of {topic} there"
+            )
+        };
+        let detail = answer.record_errors.iter().find_map(|it| it.batch_index_error_message.as_ref());
+        let detail = detail
+            .or(answer.error_message.as_ref())
+            .map_or(String::new(), |it| format!(": {}", it.escape_debug()));
+        Self::Blocked(match code {
+        ErrorCode::MESSAGE_TOO_LARGE => too_large("max.message.bytes"),
+        ErrorCode::RECORD_LIST_TOO_LARGE => too_large("segment.bytes"),
+        ErrorCode::INVALID_TIMESTAMP => format!(
+            "the batch at offset {offset} has a time that Kafka refuses; raise message.timestamp.before.max.ms and \
+             message.timestamp.after.max.ms of {topic} there, or message.timestamp.difference.max.ms before Kafka 3.6"
+        ),
+        ErrorCode::CLUSTER_AUTHORIZATION_FAILED => {
+            "Kafka denies authorization; grant the mirror's principal IdempotentWrite on the cluster there"
+                .to_owned()
+        }
+        ErrorCode::INVALID_RECORD | ErrorCode::CORRUPT_MESSAGE | ErrorCode::UNSUPPORTED_COMPRESSION_TYPE => {
+            format!(
+                "Kafka refuses the batch at offset {offset} ({code}{detail}); give {topic} the same configs there as here"
+            )
+        }
+        _ => return Self::of_code(code, topic, "Write"),
+    })
     }
 
     pub fn stray_write(finding: String) -> Self {

@@ -105,6 +105,16 @@ fn check_optional_fields(records: &[Record], missing: &mut Missing) {
     }
     missing.unless(links.iter().any(|it| !it.clamped.is_empty()), "a clamped offset");
     missing.unless(links.iter().any(|it| !it.configs_before.0.is_empty()), "configs from before a start");
+    let write_backs = Vec::from_iter(links.iter().filter_map(|it| it.write_back.as_ref()));
+    missing.unless(write_backs.iter().any(|it| it.stopped_at_ms >= 0), "a stopped write-back");
+    missing.unless(
+        write_backs.iter().flat_map(|it| &it.partitions).any(|it| it.failure.is_some()),
+        "a failed write-back",
+    );
+    missing.unless(
+        any!(records, Partition(it) if it.cuts.iter().any(|cut| cut.moves_no_group)),
+        "a switchover back",
+    );
     missing.unless(progress.iter().any(|it| !it.skipped.is_empty()), "skipped offsets");
     missing.unless(progress.iter().any(|it| it.stop.is_some()), "the end of a copy");
     missing.unless(progress.iter().any(|it| it.alignment.is_some()), "an alignment");

@@ -9,6 +9,7 @@ mod newer;
 mod reader;
 pub mod requests;
 mod view;
+mod write_backs;
 mod write_groups;
 mod write_logs;
 mod write_metadata;

@@ -48,6 +48,7 @@ pub fn view(node: &OdrazNode) -> Value {
         "mirrors": odraz_json(node, "mirror list"),
         "mirrorConfigs": configs(node, MIRROR_RESOURCE_TYPE, MIRROR),
         "mirroredPartitions": list(&node.describe(MIRROR), mirrored_partition),
+        "writtenBack": super::write_backs::states(node),
         "failoverReport": odraz_json(node, &format!("mirror report {MIRROR}")),
     })
 }

@@ -11,7 +11,7 @@ use crate::transactions_support::{OK, Protocol, Transactor};
 
 /// The source that the saved mirror names. Even a paused or stopped mirror calls its source, and any port may be
 /// someone else's by then. This is loopback's broadcast address, for which Linux fails a TCP connection at once.
-const NOWHERE: &str = "127.255.255.255:1";
+pub const NOWHERE: &str = "127.255.255.255:1";
 
 /// The source has no group yet.
 pub fn before_the_snapshot(node: &OdrazNode, source: &OdrazNode) {

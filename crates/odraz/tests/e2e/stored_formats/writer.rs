@@ -6,11 +6,11 @@ use std::process::Command;
 
 use super::view::view;
 use super::{FIXTURES, ONE_SHARD, SETTINGS, files, kinds, reader, start_with, stop};
-use super::{write_groups, write_logs, write_metadata, write_mirrors};
+use super::{write_backs, write_groups, write_logs, write_metadata, write_mirrors};
 use crate::support::*;
 
 /// A release that stores anything new saves a fixture under another name.
-const NAME: &str = "format-1";
+const NAME: &str = "format-2";
 const MAX_ARCHIVE_BYTES: u64 = 100_000;
 
 const WRITER_SETTINGS: [&str; 4] = [
@@ -45,6 +45,7 @@ fn a_folder_is_written_with_every_kind_of_record() -> Outcome {
     write_logs::write_all(&node);
     write_groups::write_all(&node);
     write_mirrors::write_all(&node, &source);
+    write_backs::write_all(&node);
     stop(&mut source);
     let seen = view(&node);
     stop(&mut node);

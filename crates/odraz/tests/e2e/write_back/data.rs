@@ -11,7 +11,7 @@ pub const MIXTURE_RECORDS: usize = (CODECS.len() + 4) * RECORDS_PER_BATCH * PART
 
 const RECORDS_PER_BATCH: usize = 10;
 const COMPACT_SOON: [(&str, &str); 2] =
-    [("min.cleanable.dirty.ratio", "0"), ("max.compaction.lag.ms", "100")];
+    [("min.cleanable.dirty.ratio", "0.0"), ("max.compaction.lag.ms", "100")];
 
 /// A batch for each partition, with headers, a tombstone, and create times that are out of order. No key comes
 /// twice, so no cleaner makes the two clusters differ.

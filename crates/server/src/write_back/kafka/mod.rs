@@ -65,8 +65,8 @@ impl Kafka {
         let start = || Broker {
             ends: Batcher::start(node, reads::Ends(self.source.clone())),
             states: Batcher::start(node, reads::States(self.source.clone())),
-            batches: Batcher::start(node, writes::Batches(self.source.clone())),
-            markers: Batcher::start(node, writes::MarkerWriter::new(self.source.clone())),
+            batches: Batcher::start(node, writes::Batches(writes::Line::new(self.source.clone()))),
+            markers: Batcher::start(node, writes::MarkerWriter(writes::Line::new(self.source.clone()))),
         };
         self.brokers.lock().entry(id).or_insert_with(|| Arc::new(start())).clone()
     }

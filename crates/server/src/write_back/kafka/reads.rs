@@ -70,12 +70,15 @@ impl Service for Ends {
     }
 }
 
-/// A log that is replicated to its end, and the producer's state as of that end.
 #[derive(Debug, Clone, Copy)]
 pub struct LogState {
     pub start: i64,
+    /// The high watermark.
     pub end: i64,
-    pub landed: Landed,
+    /// Nothing lies beyond `end`, so `landed` is as of that.
+    pub is_settled: bool,
+    /// `None` if the producer has not written, or Kafka has forgotten it.
+    pub landed: Option<Landed>,
 }
 
 pub struct States(pub Arc<Source>);
@@ -102,17 +105,14 @@ impl Service for States {
             .flat_map(|topic| topic.partitions.iter().map(move |it| ((&*topic.name, it.partition_index), it)))
             .collect();
         let state = |(position, (spot, producer_id)): (usize, &(Spot, i64))| {
-            let (start, end) = (starts[position].clone()?, ends[position].clone()?);
+            let (start, end) = (starts[position].clone()?, replicated[position].clone()?);
             let found =
                 described.get(&(&*spot.topic, spot.index)).map(|it| (it.error_code, &it.active_producers));
             let own = answer(spot, found, "Read")?.iter().find(|it| it.producer_id == *producer_id);
-            if replicated[position].clone()? != end {
-                return Err(Setback::Passing("Kafka's followers lack the latest write".to_owned()));
-            }
             let landed = own.map(|it| {
                 Landed::new(it.producer_epoch.max(0) as i16, it.last_sequence, it.coordinator_epoch)
             });
-            Ok(LogState { start, end, landed: landed.unwrap_or_default() })
+            Ok(LogState { start, end, is_settled: ends[position].clone()? == end, landed })
         };
         Ok(questions.iter().enumerate().map(state).collect())
     }

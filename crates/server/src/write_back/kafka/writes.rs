@@ -12,7 +12,7 @@ use odraz_wire::messages::delete_records::{
 };
 use odraz_wire::messages::produce::*;
 use odraz_wire::messages::write_txn_markers::*;
-use odraz_wire::{ErrorCode, Records};
+use odraz_wire::{ErrorCode, Records, Request};
 use tokio::time::Instant;
 
 use super::{Service, Spot, by_topic};
@@ -22,12 +22,39 @@ use crate::write_back::setback::Setback;
 const ALL_REPLICAS: i16 = -1;
 /// How long Kafka waits for its followers.
 const REPLICATION_TIMEOUT_MS: i32 = 10_000;
-/// Kafka closes idle connections, and a marker that is sent on one would be in doubt.
+/// Kafka closes idle connections, and a write that is sent on one would be in doubt.
 const MAX_IDLE_TIME: Duration = Duration::from_secs(30);
 /// No topic can have this name, so a call about it only tries the right to the call.
 pub const NO_TOPIC: &str = "odraz:probe";
 
-pub struct Batches(pub Arc<Source>);
+/// A connection of a writer's own. A pooled call is repeated when its connection is lost, however much later that is.
+pub struct Line {
+    source: Arc<Source>,
+    idle: Option<(Connection, Instant)>,
+}
+
+impl Line {
+    pub fn new(source: Arc<Source>) -> Self {
+        Self { source, idle: None }
+    }
+
+    /// The outer error means that nothing was sent.
+    async fn call<R: Request>(
+        &mut self,
+        broker: i32,
+        request: &R,
+    ) -> Result<Result<R::Response, Setback>, Setback> {
+        let mut connection = match self.idle.take().filter(|(_, since)| since.elapsed() < MAX_IDLE_TIME) {
+            Some((connection, _)) => connection,
+            None => self.source.cluster.connect_broker(broker).await?,
+        };
+        let response = connection.call(request).await;
+        self.idle = response.is_ok().then(|| (connection, Instant::now()));
+        Ok(response.map_err(Setback::from))
+    }
+}
+
+pub struct Batches(pub Line);
 
 impl Service for Batches {
     type Question = (Spot, Bytes);
@@ -39,7 +66,7 @@ impl Service for Batches {
     }
 
     async fn serve(&mut self, questions: &[(Spot, Bytes)]) -> Result<Vec<PartitionProduceResponse>, Setback> {
-        let build = |_| {
+        let request = {
             let topics = by_topic(questions.iter().map(|(spot, batch)| (spot, batch)), |spot, batch| {
                 PartitionProduceData { index: spot.index, records: Some(Records::Inline(batch.clone())) }
             });
@@ -56,8 +83,7 @@ impl Service for Batches {
                 topic_data,
             }
         };
-        // The sequences make it safe to repeat.
-        let response = self.0.cluster.call_broker(questions[0].0.leader, build).await?;
+        let response = self.0.call(questions[0].0.leader, &request).await??;
         // A version has either the names or the IDs.
         let found: BTreeMap<_, _> = (response.responses.iter())
             .flat_map(|topic| {
@@ -76,17 +102,7 @@ impl Service for Batches {
     }
 }
 
-/// It has a connection of its own, as a pooled call is repeated when its connection is lost.
-pub struct MarkerWriter {
-    source: Arc<Source>,
-    idle: Option<(Connection, Instant)>,
-}
-
-impl MarkerWriter {
-    pub fn new(source: Arc<Source>) -> Self {
-        Self { source, idle: None }
-    }
-}
+pub struct MarkerWriter(pub Line);
 
 fn abort(
     topic: &str,
@@ -102,26 +118,25 @@ fn abort(
 impl Service for MarkerWriter {
     /// With the producer's ID.
     type Question = (Spot, i64, Markers);
-    /// Kafka gives one code for all the markers of a partition, so success may hide that some were refused.
-    type Answer = ErrorCode;
+    /// Kafka gives one code for all the markers of a partition, so success may hide that some were refused. An error
+    /// here means that nothing was sent.
+    type Answer = Result<ErrorCode, Setback>;
 
     fn weight((.., markers): &Self::Question) -> usize {
         markers.coordinator_epochs.len()
     }
 
-    async fn serve(&mut self, questions: &[Self::Question]) -> Result<Vec<ErrorCode>, Setback> {
+    async fn serve(&mut self, questions: &[Self::Question]) -> Result<Vec<Self::Answer>, Setback> {
         let markers = questions.iter().flat_map(|(spot, producer_id, markers)| {
             let marker =
                 |epoch: &i32| abort(&spot.topic, spot.index, *producer_id, markers.producer_epoch, *epoch);
             markers.coordinator_epochs.iter().map(marker)
         });
         let request = WriteTxnMarkersRequest { markers: markers.collect() };
-        let mut connection = match self.idle.take().filter(|(_, since)| since.elapsed() < MAX_IDLE_TIME) {
-            Some((connection, _)) => connection,
-            None => self.source.cluster.connect_broker(questions[0].0.leader).await?,
+        let response = match self.0.call(questions[0].0.leader, &request).await {
+            Ok(response) => response?,
+            Err(unsent) => return Ok(vec![Err(unsent); questions.len()]),
         };
-        let response = connection.call(&request).await?;
-        self.idle = Some((connection, Instant::now()));
         let mut codes = BTreeMap::new();
         for topic in response.markers.iter().flat_map(|marker| &marker.topics) {
             for partition in &topic.partitions {
@@ -130,7 +145,10 @@ impl Service for MarkerWriter {
             }
         }
         let code = |(spot, ..): &Self::Question| codes.get(&(&*spot.topic, spot.index)).copied();
-        Ok(questions.iter().map(|question| code(question).unwrap_or(ErrorCode::REQUEST_TIMED_OUT)).collect())
+        Ok(questions
+            .iter()
+            .map(|question| Ok(code(question).unwrap_or(ErrorCode::REQUEST_TIMED_OUT)))
+            .collect())
     }
 }
 

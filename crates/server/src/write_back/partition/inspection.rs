@@ -9,7 +9,7 @@ use bytes::Bytes;
 use odraz_log::LogReader;
 use odraz_metadata::write_back::WrittenPartition;
 use odraz_records::{Batch, BatchHeader, batches};
-use odraz_replica::write_back::{Limits, MAX_MARKERS};
+use odraz_replica::write_back::{Landed, Limits, MAX_MARKERS};
 
 use super::local;
 use crate::mirror::Source;
@@ -24,6 +24,8 @@ pub struct Ending {
     last_batch: Option<Bytes>,
     /// The markers that end it.
     markers: Range<i64>,
+    /// That of the producer's last batch or marker.
+    producer_epoch: Option<i16>,
 }
 
 /// Refuses a log whose last writes are not all the producer's.
@@ -35,7 +37,7 @@ pub async fn inspect(
     log: Range<i64>,
 ) -> Result<Ending, Setback> {
     let written = partition.from_offset.max(log.start)..log.end;
-    let mut ending = Ending { last_batch: None, markers: written.end..written.end };
+    let mut ending = Ending { markers: written.end..written.end, ..Default::default() };
     let (mut seen_from, mut step, mut batch_count, mut marker_count) = (written.end, 1, 0, 0);
     // A run of markers is checked as a whole, so two runs vouch as two batches do.
     while seen_from > written.start && batch_count < 2 && marker_count <= 2 * MAX_MARKERS {
@@ -43,13 +45,16 @@ pub async fn inspect(
         let (headers, last_batch) = read(source, spot, from..seen_from).await?;
         for header in headers.iter().rev() {
             // Kafka may have aborted the transactions that a failover did.
-            let is_accepted = header.is_control() && header.base_offset < partition.first_offset;
+            let is_accepted = header.producer_id != producer_id
+                && header.is_control()
+                && header.base_offset < partition.first_offset;
             if header.producer_id != producer_id && !is_accepted {
                 let offset = header.base_offset;
                 return Err(Setback::stray_write(format!(
                     "Kafka has a batch at offset {offset} that is not from here"
                 )));
             }
+            ending.producer_epoch = ending.producer_epoch.or((!is_accepted).then_some(header.producer_epoch));
             if header.is_control() && header.next_offset() == ending.markers.start {
                 ending.markers.start = header.base_offset;
             }
@@ -91,6 +96,20 @@ async fn read(
 }
 
 impl Ending {
+    /// For a producer that Kafka has forgotten, as it does by the age of the records. Going on from there shuts late
+    /// requests out again.
+    pub fn landed(&self) -> Landed {
+        let (epoch, last) = (self.producer_epoch.unwrap_or(0).max(0), self.last_batch.as_ref());
+        let last =
+            last.and_then(|batch| BatchHeader::parse(batch).ok()).filter(|it| it.producer_epoch == epoch);
+        Landed::new(epoch, last.map_or(-1, |batch| batch.last_sequence()), -1)
+    }
+
+    /// Another replica may have had holes where this one still has superseded records.
+    pub fn without_markers(self) -> Self {
+        Self { markers: 0..0, ..self }
+    }
+
     /// Compares it with the log here, as far as that has not been cleaned. Blocks.
     pub fn compare(&self, reader: &LogReader, first_offset: i64, limits: Limits) -> Result<(), Setback> {
         let differs = |offset: i64| {

@@ -132,6 +132,7 @@ async fn write(shared: Arc<Shared>, duty: Duty) {
                 Err(error) => (error.message, false),
             },
         };
+        replica.write_back.lock().sight(replica.reader.offsets().high_watermark, shared.node.env.uptime_ms());
         if replica.write_back.lock().note_problem(&problem, is_blocked) {
             warn!(event = "write_back_trouble", mirror, "{replica} is not written back for now: {problem}");
         }

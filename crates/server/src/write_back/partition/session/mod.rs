@@ -1,17 +1,16 @@
 //! Writes one partition to Kafka, one step at a time. After any doubt it begins again from what Kafka's log says.
 
+mod resumption;
+
 use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
 use odraz_records::{BatchHeader, reassign};
 use odraz_replica::write_back::{Landed, Limits, padding};
-use odraz_wire::ErrorCode;
-use odraz_wire::messages::produce::PartitionProduceResponse;
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep};
 
-use super::inspection::inspect;
 use super::{Duty, Shared, local};
 use crate::write_back::kafka::{Broker, Place, delete_below};
 use crate::write_back::setback::{Setback, stamps_times};
@@ -23,10 +22,11 @@ const IDLE_CHECK_INTERVAL: Duration = Duration::from_secs(2);
 const UNCHECKED_PAUSE: Duration = Duration::from_millis(100);
 /// How old the topic's configs may be at a write.
 const MAX_PLACE_AGE: Duration = Duration::from_secs(5);
+const MAX_ANSWER_AGE: Duration = Duration::from_secs(10);
 /// While a broker is silent, this often another is asked whether it still leads.
 const SILENCE: Duration = Duration::from_secs(2);
-/// The time given to an earlier marker to arrive, where epochs cannot shut it out.
-const LATE_MARKER_PATIENCE: Duration = Duration::from_secs(5);
+/// The time given to an earlier write to arrive, where epochs cannot shut it out.
+const LATE_WRITE_PATIENCE: Duration = Duration::from_secs(5);
 
 pub(super) struct Writer<'a> {
     shared: &'a Shared,
@@ -120,43 +120,9 @@ impl Session<'_, '_> {
         }
     }
 
-    /// Returns Kafka's log start.
-    async fn find_position(&mut self) -> Result<i64, Setback> {
-        let (shared, Duty { replica, producer_id, written, .. }) = (self.writer.shared, self.writer.duty);
-        let state = self.call(self.broker.states.ask((self.place.spot.clone(), *producer_id))).await??;
-        (self.position, self.landed, self.checked_at) = (state.end, state.landed, Instant::now());
-        if self.writer.confirmed != Some(state.end) {
-            let _turn = shared.inspections.acquire().await;
-            let inspection = inspect(
-                &shared.kafka.source,
-                &self.place.spot,
-                *producer_id,
-                written,
-                state.start..state.end,
-            );
-            let ending = self.call(inspection).await?;
-            let log = replica.reader.offsets();
-            if state.end > log.end {
-                return Err(Setback::LostHere(format!(
-                    "Kafka's log ends at offset {}, and the one here at {}, as after an unclean election",
-                    state.end, log.end
-                )));
-            }
-            if state.end > log.last_stable.max(written.first_offset) {
-                return Err(Setback::Passing("the replicas here are catching up".to_owned()));
-            }
-            let (reader, first_offset, limits) =
-                (replica.reader.clone(), written.first_offset, self.limits());
-            shared.node.workers.aside(move || ending.compare(&reader, first_offset, limits)).await?;
-        }
-        if state.end < written.from_offset {
-            return Err(Setback::Diverged(format!(
-                "Kafka's log has shrunk to offset {}, below where the write-back began, as after an unclean election there",
-                state.end
-            )));
-        }
-        self.confirm();
-        Ok(state.start)
+    /// An answer that took long may be from before this node was frozen, and says nothing of the present.
+    fn note_check(&mut self, asked_at: Instant) {
+        self.checked_at = if asked_at.elapsed() < MAX_ANSWER_AGE { Instant::now() } else { asked_at };
     }
 
     fn confirm(&mut self) {
@@ -176,6 +142,7 @@ impl Session<'_, '_> {
     }
 
     async fn check_end(&mut self) -> Result<(), Setback> {
+        let asked_at = Instant::now();
         let end = self.call(self.broker.ends.ask(self.place.spot.clone())).await??;
         if end != self.position {
             return Err(Setback::Passing(format!(
@@ -183,7 +150,7 @@ impl Session<'_, '_> {
                 self.position
             )));
         }
-        self.checked_at = Instant::now();
+        self.note_check(asked_at);
         Ok(())
     }
 
@@ -246,6 +213,9 @@ impl Session<'_, '_> {
         if self.checked_at.elapsed() > UNCHECKED_PAUSE {
             self.check_end().await?;
         }
+        while self.checked_at.elapsed() > MAX_ANSWER_AGE {
+            self.check_end().await?;
+        }
         Ok(())
     }
 
@@ -256,9 +226,15 @@ impl Session<'_, '_> {
         let header = reassigned
             .and_then(|()| BatchHeader::parse(&batch))
             .map_err(|it| Setback::Passing(it.to_string()))?;
+        let asked_at = Instant::now();
         let answer = self.call(self.broker.batches.ask((self.place.spot.clone(), batch.into()))).await?;
         if answer.error_code.is_error() {
-            return Err(refusal(&answer, &self.place.spot.topic, offset, header.size_bytes()));
+            return Err(Setback::of_refused_batch(
+                &answer,
+                &self.place.spot.topic,
+                offset,
+                header.size_bytes(),
+            ));
         }
         if answer.base_offset != offset {
             let found = answer.base_offset;
@@ -266,14 +242,16 @@ impl Session<'_, '_> {
                 "the batch of offset {offset} has landed at offset {found} at Kafka"
             )));
         }
-        if answer.log_append_time_ms >= 0 {
+        // Kafka answers a batch that it has already with that one's time.
+        if answer.log_append_time_ms >= 0 && answer.log_append_time_ms != header.max_timestamp {
             let cause = stamps_times(&self.place.spot.topic);
             return Err(Setback::Diverged(format!(
                 "the records at offset {offset} have lost their times: {cause}"
             )));
         }
         self.landed.note_batch(header.record_count);
-        (self.position, self.checked_at) = (offset + i64::from(header.record_count), Instant::now());
+        self.position += i64::from(header.record_count);
+        self.note_check(asked_at);
         self.note_success();
         Ok(())
     }
@@ -284,14 +262,15 @@ impl Session<'_, '_> {
             let (claim, is_new) = self.claim().await?;
             let markers = self.landed.markers(claim, until - self.position);
             if is_new && !markers.are_exclusive {
-                sleep(LATE_MARKER_PATIENCE).await;
+                sleep(LATE_WRITE_PATIENCE).await;
             }
             self.prepare_write().await?;
             // Without an answer, the markers may still land, and only a later claim can shut them out.
             self.writer.claim = None;
             let question = (self.place.spot.clone(), *producer_id, markers.clone());
-            let code = self.call(self.broker.markers.ask(question)).await?;
+            let answer = self.call(self.broker.markers.ask(question)).await?;
             self.writer.claim = Some(claim);
+            let code = answer?;
             if code.is_error() {
                 return Err(Setback::of_code(code, &replica.topic, "Write"));
             }
@@ -317,35 +296,4 @@ impl Session<'_, '_> {
         let replaced = || Setback::Passing("another node leads it now".to_owned());
         Ok((self.writer.claim.ok_or_else(replaced)?, true))
     }
-}
-
-fn refusal(answer: &PartitionProduceResponse, topic: &str, offset: i64, size_bytes: usize) -> Setback {
-    let code = answer.error_code;
-    let too_large = |key: &str| {
-        format!(
-            "the batch at offset {offset} has {size_bytes} bytes, too many for Kafka; raise {key} of {topic} there"
-        )
-    };
-    let detail = answer.record_errors.iter().find_map(|it| it.batch_index_error_message.as_ref());
-    let detail = detail
-        .or(answer.error_message.as_ref())
-        .map_or(String::new(), |it| format!(": {}", it.escape_debug()));
-    Setback::Blocked(match code {
-        ErrorCode::MESSAGE_TOO_LARGE => too_large("max.message.bytes"),
-        ErrorCode::RECORD_LIST_TOO_LARGE => too_large("segment.bytes"),
-        ErrorCode::INVALID_TIMESTAMP => format!(
-            "the batch at offset {offset} has a time that Kafka refuses; raise message.timestamp.before.max.ms and \
-             message.timestamp.after.max.ms of {topic} there, or message.timestamp.difference.max.ms before Kafka 3.6"
-        ),
-        ErrorCode::CLUSTER_AUTHORIZATION_FAILED => {
-            "Kafka denies authorization; grant the mirror's principal IdempotentWrite on the cluster there"
-                .to_owned()
-        }
-        ErrorCode::INVALID_RECORD | ErrorCode::CORRUPT_MESSAGE | ErrorCode::UNSUPPORTED_COMPRESSION_TYPE => {
-            format!(
-                "Kafka refuses the batch at offset {offset} ({code}{detail}); give {topic} the same configs there as here"
-            )
-        }
-        _ => return Setback::of_code(code, topic, "Write"),
-    })
 }
