@@ -187,15 +187,18 @@ pub fn stop(
     for topic in &stopped {
         edit_link(draft, topic, |link| link.write_back.iter_mut().for_each(|it| it.stopped_at_ms = now_ms));
     }
-    forget_patterns_after_last(draft, mirror)?;
+    forget_idle_patterns(draft, mirror)?;
     Ok(stopped.iter().map(|topic| topic.name().to_owned()).collect())
 }
 
-pub(crate) fn forget_patterns_after_last(draft: &mut Draft, mirror: &str) -> Result<(), ApiError> {
-    if topics(draft.image(), mirror).next().is_some() {
-        return Ok(());
-    }
-    mirrors::edit(draft, mirror, |record| record.write_back_patterns.clear())
+/// A pattern goes with the last topic that it matches.
+pub(crate) fn forget_idle_patterns(draft: &mut Draft, mirror: &str) -> Result<(), ApiError> {
+    let image = draft.image().clone();
+    let is_in_use = |item: &String| {
+        let pattern = mirrors::parse_patterns(std::slice::from_ref(item));
+        pattern.is_ok_and(|pattern| topics(&image, mirror).any(|topic| pattern.matches(topic.name())))
+    };
+    mirrors::edit(draft, mirror, |record| record.write_back_patterns.retain(is_in_use))
 }
 
 /// Changes the write-back of a topic and the ID of Kafka's topic, unless it has been stopped or started anew.

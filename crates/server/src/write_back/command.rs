@@ -48,8 +48,11 @@ pub async fn write_back(node: &Arc<Node>, request: &WriteBackRequest) -> Result<
     let topics =
         Vec::from_iter(topics.map(|topic| WriteBackPlan { changes: vec![change.clone()], ..shown(topic) }));
     let notice =
-        "Kafka keeps what it has, and its fence. Retention and compaction here no longer wait for it"
-            .to_owned();
+        "retention and compaction here no longer wait for Kafka. Any fence there stays. To lift it, run for each \
+        TOPIC: `kafka-acls.sh --list --topic TOPIC:odraz-fence`, and for each PRINCIPAL that it lists, and 'User:*': \
+        `kafka-acls.sh --remove --operation Write --operation Alter --deny-principal PRINCIPAL --topic TOPIC --topic \
+        TOPIC:odraz-fence`"
+        .to_owned();
     Ok(WriteBackResponse {
         notices: Vec::from_iter(topics.first().map(|_| notice)),
         topics,
@@ -153,7 +156,10 @@ fn notices(node: &Node, plans: &[Plan]) -> Vec<String> {
         open.entry(gap).or_default().push(plan.topic.name());
     }
     let open = open.into_iter().map(|(gap, names)| {
-        format!("nothing keeps other writers out of {} at Kafka, and one stray write ends a partition's write-back: {gap}", some_of(&names))
+        format!(
+            "other writers can reach {} at Kafka, and one stray write ends a partition's write-back: {gap}",
+            some_of(&names)
+        )
     });
     let is_stamped = |topic: &&Arc<Topic>| {
         TopicSettings::resolve(&topic.record.configs.0, &node.settings.raw).log_append_time

@@ -70,22 +70,22 @@ impl Acls {
             // Only a super user gets past that fence.
             (true, true) => Ok(Change::default()),
             (true, false) => match self.writers(settings, topic) {
-                Ok((principals, true)) => Ok(Change { principals, lifts_general_denial: true, gap: None }),
+                Ok((change, true)) => Ok(Change { lifts_general_denial: true, ..change }),
                 Ok((_, false)) => refusal(lacks_right("Write", topic)),
                 Err(cause) => refusal(format!(
                     "the fence of {topic} keeps write-back out too, and cannot be narrowed: {cause}"
                 )),
             },
             (false, true) => Ok(match self.writers(settings, topic) {
-                Ok((principals, _)) => Change { principals, ..Default::default() },
+                Ok((change, _)) => change,
                 Err(cause) => Change { gap: Some(cause.to_owned()), ..Default::default() },
             }),
             (false, false) => refusal(lacks_right("Write", topic)),
         }
     }
 
-    /// The other principals that have yet to be denied, and whether the ACLs let the mirror's own write.
-    fn writers(&self, settings: &MirrorSettings, topic: &str) -> Result<(Vec<String>, bool), &'static str> {
+    /// The denials that other principals still need, and whether the ACLs let the mirror's own write.
+    fn writers(&self, settings: &MirrorSettings, topic: &str) -> Result<(Change, bool), &'static str> {
         let listed = self.listed.as_ref().map_err(|cause| *cause)?;
         let covering: Vec<&Acl> = listed.iter().filter(|acl| covers(acl, topic)).collect();
         if covering.is_empty() {
@@ -104,7 +104,13 @@ impl Acls {
                 .map(|acl| &acl.principal)
         };
         let mut others: BTreeSet<&String> = writing(Permission::ALLOW).collect();
-        if others.iter().any(|it| *it == EVERY_USER) && settings.write_back_fenced_principals.is_empty() {
+        if settings.write_back_fenced_principals.contains(&own) {
+            return Err(
+                "write.back.fenced.principals has the mirror's own principal; give the mirror one of its own",
+            );
+        }
+        let is_open = others.iter().any(|it| *it == EVERY_USER);
+        if is_open && settings.write_back_fenced_principals.is_empty() {
             return Err(
                 "everyone may write to it there; name the producers' principals in write.back.fenced.principals",
             );
@@ -113,7 +119,12 @@ impl Acls {
         let lets_in = writing(Permission::ALLOW).any(is_own) && !writing(Permission::DENY).any(is_own);
         others.extend(&settings.write_back_fenced_principals);
         others.retain(|principal| !is_own(principal) && !listed.contains(&single_denial(topic, principal)));
-        Ok((others.into_iter().cloned().collect(), lets_in))
+        let gap = is_open
+            .then(|| "everyone but the principals in write.back.fenced.principals may write".to_owned());
+        Ok((
+            Change { principals: others.into_iter().cloned().collect(), lifts_general_denial: false, gap },
+            lets_in,
+        ))
     }
 
     /// The fences of these topics, each part before its marker.

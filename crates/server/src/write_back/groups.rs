@@ -118,9 +118,8 @@ impl Commits {
         if groups.is_empty() {
             return Ok(skipped);
         }
-        cap(remote, &image, &mut groups, last_for.is_none()).await?;
+        let mut failure = cap(remote, &image, &mut groups, last_for.is_none()).await?;
         groups.retain(is_due);
-        let mut failure = None;
         for step in groups.chunks(CONCURRENT_GROUPS) {
             // A coordinator that has been replaced must not take a group back.
             let offsets_topic = |image: &Image| image.topic(crate::groups::OFFSETS_TOPIC).cloned();
@@ -159,31 +158,59 @@ fn prepare(image: &Image, offset: &mut ExportedOffset) -> bool {
 }
 
 /// Beyond the end, a consumer at Kafka would be reset. It also makes sure that the names still mean the same topics.
+/// A topic that Kafka cannot show is left out, and the error returned, as it must not hold up the others.
 async fn cap(
     remote: &Remote,
     image: &Image,
     groups: &mut [ExportedGroup],
     lowers: bool,
-) -> Result<(), ApiError> {
+) -> Result<Option<ApiError>, ApiError> {
     let names: BTreeSet<_> =
         groups.iter().flat_map(|group| &group.offsets).map(|it| it.topic.clone()).collect();
-    let mut found = ends::visible(remote, &Vec::from_iter(names)).await?;
+    let (names, mut found, mut failure) = (Vec::from_iter(names), Vec::new(), None);
+    match ends::visible(remote, &names).await {
+        Ok(all) => found = all,
+        Err(error) if error.code == ErrorCode::BROKER_NOT_AVAILABLE || !lowers => return Err(error),
+        Err(_) => {
+            for name in &names {
+                match ends::visible(remote, std::slice::from_ref(name)).await {
+                    Ok(one) => found.extend(one),
+                    Err(error) => {
+                        failure =
+                            Some(error.code.because(format!("the ends of {name} cannot be read: {error}")))
+                    }
+                }
+            }
+        }
+    }
     found.retain(|ends| image.topic(&ends.name).is_some_and(|topic| kafka_id(topic) == ends.topic_id));
     let found: BTreeMap<_, _> = found.into_iter().map(|ends| (ends.name, ends.offsets)).collect();
     for group in groups {
         group.offsets.retain_mut(|offset| {
-            let end = found.get(&offset.topic).and_then(|ends| ends.get(offset.partition as usize));
-            end.filter(|_| lowers).inspect(|end| offset.offset = offset.offset.min(**end));
-            end.is_some()
+            match found.get(&offset.topic).and_then(|ends| ends.get(offset.partition as usize)) {
+                Some(&end) if lowers && offset.offset > end => {
+                    offset.offset = end;
+                    // One that came from Kafka is sent only once, so it waits until it can be sent whole.
+                    !offset.is_synced
+                }
+                end => end.is_some(),
+            }
         });
     }
-    Ok(())
+    Ok(failure)
 }
 
 fn lacks_group_right(groups: &str) -> String {
     format!(
         "Kafka denies authorization; grant the mirror's principal Read on group {groups} there, or add it to groups.exclude"
     )
+}
+
+/// It ends a switchover back.
+pub fn uncommitted(group: &str, reason: &str) -> ApiError {
+    let problem =
+        format!("the offsets of group {} cannot be committed at Kafka: {reason}", group.escape_debug());
+    ErrorCode::INVALID_CLUSTER_MIRROR_STATE.because(problem)
 }
 
 fn judge(group: &str, code: ErrorCode, is_last: bool) -> Result<Option<SkippedItem>, ApiError> {
@@ -202,7 +229,7 @@ fn judge(group: &str, code: ErrorCode, is_last: bool) -> Result<Option<SkippedIt
         _ => (format!("Kafka answered {code}; put that right, or add it to groups.exclude"), true),
     };
     match is_last {
-        true => Err(code.because(format!("the offsets of group {shown} cannot be committed: {reason}"))),
+        true => Err(uncommitted(group, &reason)),
         false => Ok(Some(SkippedItem { name: group.to_owned(), reason, is_fault })),
     }
 }

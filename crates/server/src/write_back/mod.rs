@@ -15,8 +15,9 @@ mod tail;
 mod topics;
 
 pub use command::write_back;
-pub use groups::{Commits, GroupSync, require_group_rights};
+pub use groups::{Commits, GroupSync, require_group_rights, uncommitted};
 pub use hold::{Hold, follow_ends};
 pub use partition::supervise;
+pub use plan::local_starts;
 pub use status::{Progress, describe, stored_status};
 pub use topics::TopicSync;

@@ -16,7 +16,7 @@ use tracing::{info, warn};
 
 use super::admin::{self, Listed};
 use super::kafka::TopicLimits;
-use super::plan::{from_empty, local_starts, plan};
+use super::plan::{Plan, from_empty, local_starts, plan};
 use super::{command, tail};
 use crate::mirror::config_sync::describe_configs;
 use crate::mirror::sync::{Round, SyncTask, sync_owner};
@@ -85,7 +85,7 @@ impl TopicSync {
         });
         if !new.is_empty() && write_back::require_no_switchover(&image, mirror).is_ok() {
             let mut plans = Vec::new();
-            for (topic, planned) in new.iter().zip(plan(node, remote, &new).await?) {
+            for (topic, planned) in new.iter().zip(plan_each(node, remote, &new).await?) {
                 match planned.map(|plan| (plan.recreation_cause.clone(), plan)) {
                     Ok((None, plan)) => plans.push(plan),
                     Ok((Some(cause), _)) => {
@@ -105,6 +105,26 @@ impl TopicSync {
         }
         self.refused = Some((refused.clone(), at));
         Ok(refused)
+    }
+}
+
+/// A busy namesake at Kafka fails the plan of all, and must not keep the others out.
+async fn plan_each(
+    node: &Arc<Node>,
+    remote: &Remote,
+    topics: &[Arc<Topic>],
+) -> Result<Vec<Result<Plan, ApiError>>, ApiError> {
+    match plan(node, remote, topics).await {
+        Err(error) if error.code != ErrorCode::BROKER_NOT_AVAILABLE => {
+            let mut plans = Vec::new();
+            for topic in topics {
+                plans.push(
+                    plan(node, remote, std::slice::from_ref(topic)).await.and_then(|mut one| one.remove(0)),
+                );
+            }
+            Ok(plans)
+        }
+        outcome => outcome,
     }
 }
 
@@ -222,7 +242,12 @@ impl Job<'_> {
         let is_set = |key: &String| {
             configs.iter().any(|it| it.name == *key && it.config_source == ConfigSource::Topic.code())
         };
-        if listed.0.partitions.len() > count || !self.write_back.configs.0.keys().all(is_set) {
+        let has_too_few = listed
+            .0
+            .partitions
+            .iter()
+            .any(|it| it.replica_nodes.len() < self.write_back.replication_factor as usize);
+        if has_too_few || listed.0.partitions.len() > count || !self.write_back.configs.0.keys().all(is_set) {
             return obstacle(format!(
                 "another client has created {name} at Kafka, with other configs; delete it there"
             ));

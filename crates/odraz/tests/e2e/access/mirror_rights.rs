@@ -143,6 +143,12 @@ fn a_manager_and_a_watcher_need_no_right_on_the_cluster() {
         );
         cli("manager", &format!("mirror {line}")).success();
     }
+    for (selection, resource) in
+        [("--all", "Topic:*".to_owned()), (&format!("--topics {topic}"), format!("Topic:{topic}"))]
+    {
+        let export = cli("manager", &format!("mirror write-back prod-dr {selection}"));
+        assert_fails(&export, 1, &[&format!("lacks READ on {resource}")]);
+    }
     for user in ["manager", "watcher"] {
         for line in ["cluster status", "acl list", "user list"] {
             assert_fails(&cli(user, line), 1, &["lacks DESCRIBE on Cluster"]);

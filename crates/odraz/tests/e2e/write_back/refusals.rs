@@ -81,3 +81,42 @@ fn kafka_before_2_8_is_refused() {
     pair.switch_over();
     pair.assert_start_is_refused(&["2.8"]);
 }
+
+#[test]
+fn switch_back_that_would_lose_something_is_refused() -> Outcome {
+    let kafka = KafkaCluster::shared(Release::V4_4);
+    let topic = filled_topic(&kafka, "kept", 10);
+    let pair = Pair::unguarded(&kafka, &topic, &[]);
+    let refuses = |words: &[&str]| {
+        assert_refused(&pair.run("switchover", &["--back"]), words);
+        pair.write_here(&topic, 0, 0..1);
+    };
+    pair.switch_over();
+    pair.write_back();
+    pair.write_here(&topic, 0, 10..20);
+    pair.node.catch_up(&topic);
+
+    // Records that only this cluster still has.
+    configure(&pair.node.admin(), &topic, &[("retention.ms", "-1")])?;
+    kafka.admin().delete_records(&topic, 0, 15)?;
+    refuses(&[&topic, "below offset 15", "retention"]);
+    pair.node.admin().delete_records(&topic, 0, 15)?;
+
+    // An offset that Kafka will not take.
+    let mut early = member(&java(), &pair.there(), &pair.group(), &topic, &[]);
+    early.read_to_end()?;
+    commit(&pair.node.admin(), &pair.group(), &topic, 17);
+    refuses(&[&pair.group(), "members at Kafka"]);
+    drop(early);
+    assert_becomes(Some(17), || committed(kafka.admin(), &pair.group(), &topic));
+
+    // A new topic whose name is taken at Kafka.
+    let taken = format!("{topic}-taken");
+    kafka.create_topic(&taken, 1, &[]);
+    produce(&kafka, &taken, 0, 0..1);
+    crate::transactions_support::create(&pair.here(), &taken, 1, &[]);
+    refuses(&[&taken, "not written back"]);
+    pair.node.cli(&["mirror", "switchover", MIRROR, "--topics", &topic, "--back"]).success();
+    assert_eq!(kafka.admin().end_offsets(&taken, 1)?, [1]);
+    Ok(())
+}

@@ -1,9 +1,12 @@
-//! The mirror RPCs. They need rights on the mirror, and none on the cluster or on its topics.
+//! The mirror RPCs. They need rights on the mirror, and only write-back needs any on topics.
 
+use odraz_metadata::mirrors::parse_patterns;
+use odraz_settings::validate_name;
+use odraz_wire::acl::WILDCARD;
 use odraz_wire::mirror::*;
 use odraz_wire::readiness::CheckMirrorRequest;
 use odraz_wire::verification::VerifyMirrorRequest;
-use odraz_wire::write_back::WriteBackRequest;
+use odraz_wire::write_back::{WriteBackAction, WriteBackRequest, WriteBackResponse};
 
 use super::prelude::*;
 use super::refusal;
@@ -15,12 +18,30 @@ whole! {
     PauseMirrorTopicsRequest: ALTER on |request| Resource::mirror(&request.mirror_name), with error_message;
     ResumeMirrorTopicsRequest: ALTER on |request| Resource::mirror(&request.mirror_name), with error_message;
     RecoverMirrorTopicsRequest: ALTER on |request| Resource::mirror(&request.mirror_name), with error_message;
-    WriteBackRequest: ALTER on |request| Resource::mirror(&request.mirror_name), with error_message;
     DeleteClusterMirrorRequest: DELETE on |request| Resource::mirror(&request.mirror_name), with error_message;
     ReadSourceOffsetsRequest: DESCRIBE on |request| Resource::mirror(&request.mirror_name), with error_message;
     ReadFailoverReportRequest: DESCRIBE on |request| Resource::mirror(&request.mirror_name), with error_message;
     CheckMirrorRequest: DESCRIBE on |request| Resource::mirror(&request.mirror_name), with error_message;
     VerifyMirrorRequest: DESCRIBE on |request| Resource::mirror(&request.mirror_name), with error_message;
+}
+
+/// Write-back takes records out of the cluster, and a pattern also takes those of later topics.
+impl Guard for WriteBackRequest {
+    fn screen(&mut self, call: &Call<'_>) -> Verdict<Self::Response> {
+        let check = || {
+            call.access.require(Operation::ALTER, Resource::mirror(&self.mirror_name))?;
+            let chosen =
+                parse_patterns(&self.topic_patterns).ok().filter(|_| self.action == WriteBackAction::Start);
+            let Some(chosen) = chosen else { return Ok(()) };
+            let image = call.node.view().image.clone();
+            let named =
+                chosen.items().iter().map(|item| validate_name("topic", item).map_or(WILDCARD, |()| item));
+            let mut all = named
+                .chain(image.topics_by_name().map(|topic| topic.name()).filter(|name| chosen.matches(name)));
+            all.try_for_each(|name| call.access.require(Operation::READ, Resource::topic(name)))
+        };
+        Verdict::unless(check(), |error| refusal!(WriteBackResponse, error, error_message))
+    }
 }
 
 impl Guard for ListClusterMirrorsRequest {

@@ -244,7 +244,7 @@ fn what_is_not_stable_waits() {
 fn padding_retention_and_lag_are_left_out_and_a_longer_log_at_kafka_is_not() {
     let scope = |from_offset, first_offset, here: Range<i64>, kafka: Range<i64>| {
         let (written, mut omissions) =
-            (WrittenPartition { from_offset, first_offset, failure: None }, Vec::new());
+            (WrittenPartition { from_offset, first_offset, ..Default::default() }, Vec::new());
         let window = written_window(&written, &here, &kafka, &mut omissions);
         let ranges = omissions.into_iter().filter_map(|omission| omission.offsets);
         (window, ranges.map(|range| (range.first, range.last)).collect::<Vec<_>>())

@@ -12,7 +12,7 @@ pub use batcher::{Batcher, Service};
 use odraz_wire::Uuid;
 use parking_lot::Mutex;
 pub use places::{Place, TopicLimits};
-pub use reads::{Stretch, fetch};
+pub use reads::{LogState, Stretch, fetch};
 pub use writes::{NO_TOPIC, delete_below, may_write_markers};
 
 use super::setback::Setback;

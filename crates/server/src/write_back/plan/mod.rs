@@ -238,6 +238,14 @@ impl Planner<'_> {
     ) -> Result<(), ApiError> {
         let count = facts.topic.partitions.len();
         admin::create(self.remote, facts.topic.name(), count, &planned, true).await?;
+        if facts.listed.exists() {
+            // Kafka looks no further than a name that is taken, and a refusal after the deletion would come too late.
+            let free_name = format!("{:.200}-odraz-trial", facts.topic.name());
+            let trial = admin::create(self.remote, &free_name, count, &planned, true).await;
+            trial.or_else(|error| {
+                if error.code == ErrorCode::TOPIC_AUTHORIZATION_FAILED { Ok(()) } else { Err(error) }
+            })?;
+        }
         let configs: String = planned
             .configs
             .0

@@ -1,25 +1,27 @@
 //! The switchover back: topics that are written back return to Kafka, and are mirrored again.
 
+mod checks;
+
 use std::sync::Arc;
 use std::time::Duration;
 
+pub(super) use checks::{plan, select};
 use odraz_metadata::mirror_topics::{EARLIEST, SourceTopic};
 use odraz_metadata::switchover::{self, Switchover, back};
-use odraz_metadata::{Image, Topic, write_back};
-use odraz_settings::{Patterns, Properties};
+use odraz_metadata::{Topic, write_back};
+use odraz_settings::Properties;
 use odraz_wire::switchover::*;
 use odraz_wire::{ApiError, ErrorCode};
 use tokio::time::{Instant, sleep};
 
 use super::driver::{Driver, is_final};
 use super::remote::Remote;
-use super::{ends, last_sync, some_of, source_side};
+use super::{ends, last_sync, source_side};
 use crate::mirror::config_sync::{TOPICS_PER_CALL, read_configs};
 use crate::mirror::{ask_leaders, beginning, list_source_topics};
 use crate::node::Node;
 use crate::write_back::fence::{self, Acls};
-use crate::write_back::require_group_rights;
-use crate::write_back::rpc::{FoundGroup, Step, ask_all};
+use crate::write_back::rpc::{Step, ask_all};
 
 /// A copy that reaches the ends here this fast is close enough for the fence.
 const CLOSE_ENOUGH: Duration = Duration::from_millis(250);
@@ -27,72 +29,6 @@ const MAX_CATCH_UP_ROUNDS: usize = 5;
 const MAX_POLL_PAUSE: Duration = Duration::from_millis(100);
 /// The ends here are read again after this long, as leaders may have changed.
 const COPY_PATIENCE: Duration = Duration::from_secs(5);
-
-/// Whether any topic of the mirror is chosen, and those that are writable here, by name.
-pub(super) fn select(
-    image: &Image,
-    mirror: &str,
-    chosen: &Patterns,
-) -> Result<(bool, Vec<String>), ApiError> {
-    image.mirror(mirror)?;
-    let topics: Vec<_> = image.topics_of(mirror).filter(|topic| chosen.matches(topic.name())).collect();
-    let writable = topics.iter().filter(|topic| topic.active_link().is_none());
-    Ok((!topics.is_empty(), writable.map(|topic| topic.name().to_owned()).collect()))
-}
-
-/// Finds whatever would stop it, before anything changes.
-pub(super) async fn plan(
-    node: &Arc<Node>,
-    request: &SwitchOverRequest,
-    topics: Vec<String>,
-) -> Result<SwitchoverStatus, ApiError> {
-    let (image, mirror) = (node.view().image.clone(), &request.mirror_name);
-    let remote = Remote::of(node, mirror)?;
-    kafka_topics(node, &remote, &write_back::running_topics(&image, mirror, &topics)?, false).await?;
-    let groups = ask_all(node, &image, (mirror, &topics), Step::ListGroups).await?.groups;
-    let committed =
-        Vec::from_iter(groups.iter().filter(|group| group.has_own_offsets).map(|group| group.id.clone()));
-    require_group_rights(&remote, &committed).await?;
-    let acls = Acls::read(&remote, image.cluster.cluster_id.to_string()).await?;
-    let mut changes = vec![
-        format!("refuse writes to {} here", some_of(&topics)),
-        "write the rest of their records back, and compare the ends".to_owned(),
-    ];
-    changes.extend(
-        committed
-            .iter()
-            .map(|group| format!("commit the offsets of group {} at Kafka", group.escape_debug())),
-    );
-    changes.push(
-        "mirror them again: the logs here are cut back to where write-back began, and copied from Kafka"
-            .to_owned(),
-    );
-    let lifted = acls.parts_of(&topics)?.concat();
-    changes.extend(
-        lifted.iter().map(|acl| format!("remove the ACL {} at Kafka", acl.to_string().escape_debug())),
-    );
-    let notices = Vec::from_iter(members_notice(&groups));
-    Ok(SwitchoverStatus {
-        id: request.id,
-        fence: FenceKind::ReadOnly,
-        topics,
-        is_back: true,
-        changes,
-        notices,
-        ..Default::default()
-    })
-}
-
-fn members_notice(groups: &[FoundGroup]) -> Option<String> {
-    let running = Vec::from_iter(groups.iter().filter(|group| group.has_members).map(|group| &group.id));
-    (!running.is_empty()).then(|| {
-        format!(
-            "groups still have members here: {}. What they commit here after the switchover is not carried over, so \
-             they may read some records again",
-            some_of(&running)
-        )
-    })
-}
 
 /// Kafka's side of each topic, with the configs that a mirror takes. Unless `all_exist`, some may be in the making.
 async fn kafka_topics(
@@ -165,8 +101,8 @@ pub(super) async fn drain(driver: &Driver, Switchover { status, .. }: &Switchove
     driver.waits_for("the groups' offsets have not been committed at Kafka".to_owned());
     let committed = ask_all(node, &measured, (mirror, names), Step::CommitGroups).await?;
     last_sync::require_same_coordinators(node, &measured).await?;
-    let sources =
-        kafka_topics(node, &remote, &write_back::running_topics(&measured, mirror, names)?, true).await?;
+    let topics = write_back::running_topics(&measured, mirror, names)?;
+    let sources = kafka_topics(node, &remote, &topics, true).await?;
     ends::require_no_transaction(&remote, names).await?;
     let there = ends::settled(&remote, names).await?;
     if let Some((here, _)) =
@@ -178,7 +114,9 @@ pub(super) async fn drain(driver: &Driver, Switchover { status, .. }: &Switchove
     }
     let skipped =
         committed.skipped.iter().map(|item| format!("group {}: {}", item.name.escape_debug(), item.reason));
-    let notices = Vec::from_iter(members_notice(&committed.groups).into_iter().chain(skipped));
+    let mut notices = Vec::from_iter(checks::members_notice(&committed.groups).into_iter().chain(skipped));
+    notices.extend(checks::older_records(node, &remote, &topics).await?);
+    notices.extend(checks::left_behind(&driver.image(), mirror, None)?);
     let commit = |draft: &mut odraz_metadata::Draft| {
         let beginning = beginning(node, draft.image(), EARLIEST);
         back::commit(draft, (mirror, *id), &measured, &sources, beginning, &notices)
