@@ -3,7 +3,7 @@
 mod pipeline;
 
 use std::collections::BTreeMap;
-use std::io;
+use std::io::{self, IoSlice};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -93,15 +93,30 @@ impl Connection {
         version: i16,
         held: Duration,
     ) -> Result<R::Response, ClientError> {
+        self.keep_login().await?;
+        self.send(request, version, held, MAX_REPLY_BYTES, &[]).await
+    }
+
+    /// Sends large batches without copying them. The token of each hole in the request is a position in `fillings`.
+    pub async fn call_with_holes<R: Request>(
+        &mut self,
+        request: &R,
+        fillings: &[&[u8]],
+    ) -> Result<R::Response, ClientError> {
+        self.keep_login().await?;
+        self.send(request, self.version::<R>()?, Duration::ZERO, MAX_REPLY_BYTES, fillings).await
+    }
+
+    async fn keep_login(&mut self) -> Result<(), ClientError> {
         if self.session.as_ref().is_some_and(|session| session.renew_at <= Instant::now()) {
             Box::pin(self.renew_login()).await?;
         }
-        self.send(request, version, held, MAX_REPLY_BYTES).await
+        Ok(())
     }
 
     /// For the requests of a login.
     pub(crate) async fn send_newest<R: Request>(&mut self, request: &R) -> Result<R::Response, ClientError> {
-        self.send(request, self.version::<R>()?, Duration::ZERO, MAX_GREETING_BYTES).await
+        self.send(request, self.version::<R>()?, Duration::ZERO, MAX_GREETING_BYTES, &[]).await
     }
 
     async fn send<R: Request>(
@@ -110,11 +125,19 @@ impl Connection {
         version: i16,
         held: Duration,
         limit: usize,
+        fillings: &[&[u8]],
     ) -> Result<R::Response, ClientError> {
         self.last_correlation_id = self.last_correlation_id.wrapping_add(1);
-        let bytes = frame::encode_request(request, version, self.last_correlation_id, &self.client_id);
+        let encoded =
+            frame::encode_request_with_holes(request, version, self.last_correlation_id, &self.client_id);
+        let (mut pieces, mut position) = (Vec::new(), 0);
+        for hole in &encoded.holes {
+            pieces.extend([&encoded.bytes[position..hole.position], fillings[hole.token]].map(IoSlice::new));
+            position = hole.position;
+        }
+        pieces.push(IoSlice::new(&encoded.bytes[position..]));
         let waited = self.request_timeout + held;
-        let reply = timeout(waited, self.exchange(&bytes, limit))
+        let reply = timeout(waited, self.exchange(&mut pieces, limit))
             .await
             .map_err(|_| ClientError::Timeout { address: self.address.clone(), waited })??;
         let (correlation_id, response) =
@@ -127,8 +150,17 @@ impl Connection {
         Ok(response)
     }
 
-    async fn exchange(&mut self, request: &[u8], max_reply_bytes: usize) -> Result<Bytes, ClientError> {
-        self.stream.write_all(request).await.map_err(|cause| self.lost(cause))?;
+    async fn exchange(
+        &mut self,
+        mut request: &mut [IoSlice<'_>],
+        max_reply_bytes: usize,
+    ) -> Result<Bytes, ClientError> {
+        while !request.is_empty() {
+            match self.stream.write_vectored(request).await.map_err(|cause| self.lost(cause))? {
+                0 => return Err(self.lost(io::ErrorKind::WriteZero.into())),
+                written => IoSlice::advance_slices(&mut request, written),
+            }
+        }
         self.stream.flush().await.map_err(|cause| self.lost(cause))?;
         let size = self.stream.read_u32().await.map_err(|cause| self.lost(cause))?;
         if size as usize > max_reply_bytes {
@@ -151,7 +183,8 @@ impl Connection {
     /// Version 0 is the one that every broker answers, which saves the round trip of a refusal.
     pub(crate) async fn negotiate_versions(&mut self) -> Result<(), ClientError> {
         let offered =
-            match self.send(&ApiVersionsRequest::default(), 0, Duration::ZERO, MAX_GREETING_BYTES).await {
+            match self.send(&ApiVersionsRequest::default(), 0, Duration::ZERO, MAX_GREETING_BYTES, &[]).await
+            {
                 Ok(response) => response.api_keys,
                 Err(ClientError::Malformed { address, .. }) => {
                     return Err(ClientError::NotKafka { address });

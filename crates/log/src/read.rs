@@ -73,11 +73,17 @@ impl FileRange {
     pub fn read_into(&self, buffer: &mut Vec<u8>) -> io::Result<()> {
         let start = buffer.len();
         buffer.resize(start + self.len, 0);
-        let mut result = self.file.read_exact_at(&mut buffer[start..], self.position);
-        if !self.is_current() {
-            result = Err(io::Error::other("the log was truncated during the read"));
+        self.read_over(&mut buffer[start..]).inspect_err(|_| buffer.truncate(start))
+    }
+
+    /// `buffer` has the range's length.
+    pub fn read_over(&self, buffer: &mut [u8]) -> io::Result<()> {
+        let result = self.file.read_exact_at(buffer, self.position);
+        if self.is_current() {
+            result
+        } else {
+            Err(io::Error::other("the log was truncated during the read"))
         }
-        result.inspect_err(|_| buffer.truncate(start))
     }
 }
 

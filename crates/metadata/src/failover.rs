@@ -14,6 +14,17 @@ const EPOCH_MARGIN: i32 = 1000;
 
 /// Begins the failover of a topic, in whatever state it is. Its partitions' leaders do the rest.
 pub fn stop(draft: &mut Draft, topic: &Topic) -> Result<bool, ApiError> {
+    let image = draft.image().clone();
+    let running = topic
+        .record
+        .link
+        .as_ref()
+        .and_then(|link| Some((&link.mirror, &switchover::running(&image, &link.mirror)?.status)));
+    if let Some((mirror, back)) =
+        running.filter(|(_, it)| it.is_back && it.topics.iter().any(|name| name == topic.name()))
+    {
+        switchover::undo(draft, mirror, back.id, "a failover was asked for")?;
+    }
     edit_link(draft, topic, |link| link.desired = DesiredState::Stopped);
     let has_abandoned = crate::alignment::take_back(draft, topic);
     Ok(has_abandoned

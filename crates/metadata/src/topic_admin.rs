@@ -213,7 +213,12 @@ pub fn may_create_automatically(image: &Image, name: &str) -> bool {
 /// once those topics are deleted.
 pub fn has_ended(image: &Image, mirror: &str) -> bool {
     let had_topic = image.mirrors.get(mirror).is_some_and(|mirror| mirror.record.had_stopped_topic);
-    (had_topic || image.topics_of(mirror).next().is_some())
+    // A topic that is only written back says nothing of those that the mirror still awaits.
+    let settings = image.mirrors.get(mirror).and_then(|mirror| mirror.settings.as_ref().ok());
+    let awaits_none = settings.is_none_or(|settings| settings.topics_include.is_empty());
+    let counts =
+        |topic: &Topic| awaits_none || topic.partitions.iter().any(|partition| partition.progress.is_some());
+    (had_topic || image.topics_of(mirror).any(|topic| counts(topic)))
         && image.topics_of(mirror).all(|topic| topic.active_link().is_none())
 }
 

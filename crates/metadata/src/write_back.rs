@@ -88,6 +88,11 @@ impl WriteBack {
 }
 
 impl Topic {
+    /// Also if that has been stopped, until the topic is mirrored again.
+    pub fn was_written_back(&self) -> bool {
+        self.record.link.as_ref().is_some_and(|link| link.write_back.is_some())
+    }
+
     /// Present unless it was never started, or has been stopped.
     pub fn write_back(&self) -> Option<&WriteBack> {
         self.record.link.as_ref()?.write_back.as_ref().filter(|found| found.stopped_at_ms < 0)

@@ -1,7 +1,7 @@
 //! A borrowed view of stored batches.
 
-use crate::header::TRANSACTIONAL;
-use crate::{BatchError, BatchHeader, CRC_START, HEADER_BYTES, Records};
+use crate::header::{PREFIX_BYTES, TRANSACTIONAL};
+use crate::{BatchError, BatchHeader, CRC_START, Compression, HEADER_BYTES, Records};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Batch<'a> {
@@ -97,5 +97,34 @@ pub fn reassign(bytes: &mut [u8], producer_id: i64, epoch: i16, sequence: i32) -
     };
     header.crc = header.crc_with(records);
     *front = header.to_bytes();
+    Ok(())
+}
+
+/// Adds one batch with the records of these, which are neighbours with create times and no holes. It has the first
+/// one's header otherwise, and lacks a CRC until it is [reassigned](reassign).
+pub fn join(parts: &[Records<'_>], output: &mut Vec<u8>) -> Result<(), BatchError> {
+    let (mut header, start) = (parts.first().ok_or(BatchError::Incomplete)?.header, output.len());
+    let (offset, timestamp, compression) = (header.base_offset, header.base_timestamp, header.compression()?);
+    let append_all = |records: &mut Vec<u8>| {
+        parts.iter().try_for_each(|part| part.append_rebased(records, offset, timestamp))
+    };
+    output.extend([0; HEADER_BYTES]);
+    if compression == Compression::None {
+        append_all(output)?;
+    } else {
+        let mut records = Vec::new();
+        append_all(&mut records)?;
+        compression.compress(&records, output)?;
+    }
+    let invalid = |field| BatchError::InvalidHeader { offset, field };
+    for part in &parts[1..] {
+        header.record_count =
+            header.record_count.checked_add(part.header.record_count).ok_or(invalid("record count"))?;
+        header.max_timestamp = header.max_timestamp.max(part.header.max_timestamp);
+    }
+    header.last_offset_delta = header.record_count - 1;
+    header.batch_length =
+        i32::try_from(output.len() - start - PREFIX_BYTES).map_err(|_| invalid("length"))?;
+    output[start..][..HEADER_BYTES].copy_from_slice(&header.to_bytes());
     Ok(())
 }

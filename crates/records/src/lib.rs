@@ -11,7 +11,7 @@ mod header;
 mod record;
 mod varint;
 
-pub use batch::{Batch, Batches, batches, reassign, stamp};
+pub use batch::{Batch, Batches, batches, join, reassign, stamp};
 pub use builder::BatchBuilder;
 pub use compression::{Compression, ORDINARY_RECORDS_BYTES};
 pub use control::{Control, ControlType, pid_reset_batch, transaction_marker};

@@ -36,6 +36,35 @@ impl Records<'_> {
         self.bytes.len()
     }
 
+    /// Adds the records as a batch with this base offset and base time stores them. Only their first fields are read.
+    pub fn append_rebased(
+        &self,
+        output: &mut Vec<u8>,
+        base_offset: i64,
+        base_timestamp: i64,
+    ) -> Result<(), BatchError> {
+        let offset_shift = self.header.base_offset.wrapping_sub(base_offset);
+        let time_shift = self.header.base_timestamp.wrapping_sub(base_timestamp);
+        let mut rest = &*self.bytes;
+        let mut append = || {
+            let body = &mut varint::read_bytes(&mut rest)??;
+            let attributes = *body.split_off_first()?;
+            let time = varint::read_i64(body)?.wrapping_add(time_shift);
+            let offset = varint::read_i64(body)?.wrapping_add(offset_shift);
+            varint::write_i64(
+                output,
+                (1 + varint::size_bytes(time) + varint::size_bytes(offset) + body.len()) as i64,
+            );
+            output.push(attributes);
+            varint::write_i64(output, time);
+            varint::write_i64(output, offset);
+            output.extend_from_slice(body);
+            Some(())
+        };
+        let is_whole = (0..self.header.record_count).all(|_| append().is_some()) && rest.is_empty();
+        is_whole.then_some(()).ok_or(BatchError::InvalidRecord { offset: self.header.base_offset })
+    }
+
     /// Nothing follows an error. Bytes after the last record are one.
     pub fn iter(&self) -> RecordIter<'_> {
         RecordIter { header: &self.header, rest: &self.bytes, records_left: self.header.record_count }

@@ -35,6 +35,15 @@ pub fn encode_request<R: Request>(
     correlation_id: i32,
     client_id: &str,
 ) -> Vec<u8> {
+    encode_request_with_holes(request, version, correlation_id, client_id).bytes
+}
+
+pub fn encode_request_with_holes<R: Request>(
+    request: &R,
+    version: i16,
+    correlation_id: i32,
+    client_id: &str,
+) -> Encoded {
     let mut encoder = Encoder::new(version, R::API.is_flexible(version));
     0i32.encode(&mut encoder);
     R::API.key.encode(&mut encoder);
@@ -46,7 +55,7 @@ pub fn encode_request<R: Request>(
     encoder.put(&fixed_width.finish().bytes);
     encoder.tagged_fields(Vec::new());
     request.encode(&mut encoder);
-    with_size(encoder).bytes
+    with_size(encoder)
 }
 
 pub fn decode_request<R: Request>(after_header: Bytes, version: i16) -> Result<R, DecodeError> {

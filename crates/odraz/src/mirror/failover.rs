@@ -73,7 +73,7 @@ async fn stop(
             topics = response.topics.into_iter().map(|topic| topic.topic_name).collect();
         }
         let report = Report::read(admin, mirror, patterns, dry_run).await?;
-        if report.partitions.is_empty() {
+        if report.partitions.is_empty() && topics.is_empty() {
             return Err(no_match(mirror, patterns));
         }
         let waiting: Vec<_> = report.partitions.iter().filter(|partition| !partition.is_writable()).collect();

@@ -2,7 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use odraz_records::{Batch, BatchBuilder, BatchError, BatchHeader, Compression, Record, batches};
+use odraz_records::{
+    Batch, BatchBuilder, BatchError, BatchHeader, Compression, HEADER_BYTES, Record, Records, batches, join,
+};
 
 use crate::batch_identity::is_cleaned;
 
@@ -70,13 +72,15 @@ pub fn needs_codec(stored: &[u8], from: i64) -> bool {
     compressed.any(|(earlier, batch)| earlier + 1 >= MANY_SMALL_BATCHES || !is_sendable(&batch, from))
 }
 
-/// The records from `from` on, in batches that keep their offsets. The offsets between them are to be filled.
+/// Adds the records from `from` on to `flat`, in batches that keep their offsets and need a new CRC. The offsets between
+/// them are to be filled.
 pub fn flatten(
     stored: &[u8],
     from: i64,
     mut aborts: Aborts,
     limits: Limits,
-) -> Result<Vec<Vec<u8>>, BatchError> {
+    flat: &mut Vec<u8>,
+) -> Result<(), BatchError> {
     let mut visible = Vec::new();
     for batch in batches(stored) {
         let batch = batch?;
@@ -86,54 +90,52 @@ pub fn flatten(
             visible.push(batch);
         }
     }
-    let (mut flat, mut rest) = (Vec::new(), &visible[..]);
+    flat.reserve(stored.len() + stored.len() / 16);
+    let mut rest = &visible[..];
     while let [first, ..] = rest {
-        let joined = join(rest, from, limits)?;
-        rest = &rest[joined.as_ref().map_or(1, |(_, count)| *count)..];
-        match joined {
-            Some((bytes, _)) => flat.push(bytes),
-            None if is_sendable(&first.header, from) => flat.push(first.bytes.to_vec()),
-            None => split(first, from, limits, &mut flat)?,
+        let parts = joinable(rest, from, limits)?;
+        rest = &rest[parts.len().max(1)..];
+        match parts.len() {
+            2.. => join(&parts, flat)?,
+            _ if is_sendable(&first.header, from) => flat.extend_from_slice(first.bytes),
+            _ => split(first, from, limits, flat)?,
         }
     }
-    Ok(flat)
+    Ok(())
 }
 
-/// One batch in place of the first few, and their number, if that is worth it.
-fn join(waiting: &[Batch<'_>], from: i64, limits: Limits) -> Result<Option<(Vec<u8>, usize)>, BatchError> {
+/// The records of the first few batches, if they are worth joining.
+fn joinable<'a>(waiting: &[Batch<'a>], from: i64, limits: Limits) -> Result<Vec<Records<'a>>, BatchError> {
     let first = &waiting[0].header;
     let (compression, mut next_offset) = (first.compression()?, first.base_offset);
     let most_bytes = if is_compressed(first) { SMALL_BATCH_BYTES } else { limits.built_bytes() / 2 };
-    let run = waiting.iter().take_while(|Batch { header, bytes }| {
+    let mut run = waiting.iter().take_while(|Batch { header, bytes }| {
         let follows = std::mem::replace(&mut next_offset, header.next_offset()) == header.base_offset;
         follows
             && is_sendable(header, from)
             && header.compression().ok() == Some(compression)
             && bytes.len() < most_bytes
     });
-    let run = &waiting[..run.count()];
-    if run.len() < if is_compressed(first) { MANY_SMALL_BATCHES } else { 2 } {
-        return Ok(None);
+    let least = if is_compressed(first) { MANY_SMALL_BATCHES } else { 2 };
+    let head = Vec::from_iter(run.by_ref().take(least));
+    let (mut parts, mut size_bytes) = (Vec::new(), HEADER_BYTES);
+    if head.len() < least {
+        return Ok(parts);
     }
-    let (mut builder, mut count) = (BatchBuilder::new(first.base_offset).compression(compression), 0);
-    for batch in run {
+    for batch in head.into_iter().chain(run) {
         let records = batch.records(limits.decompressed_bytes)?;
         let growth_bytes = RECORD_GROWTH_BYTES.saturating_mul(batch.header.record_count as usize);
-        if (builder.uncompressed_bytes() + records.size_bytes()).saturating_add(growth_bytes)
-            > limits.built_bytes()
-        {
+        size_bytes = (size_bytes + records.size_bytes()).saturating_add(growth_bytes);
+        if size_bytes > limits.built_bytes() {
             break;
         }
-        for record in &records {
-            builder.push_record(&record?);
-        }
-        count += 1;
+        parts.push(records);
     }
-    (count > 1).then(|| Ok((builder.build()?, count))).transpose()
+    Ok(parts)
 }
 
 /// Adds a batch for each run of neighbours. A time that the log has stamped becomes their create time.
-fn split(batch: &Batch<'_>, from: i64, limits: Limits, flat: &mut Vec<Vec<u8>>) -> Result<(), BatchError> {
+fn split(batch: &Batch<'_>, from: i64, limits: Limits, flat: &mut Vec<u8>) -> Result<(), BatchError> {
     let (records, compression) = (batch.records(limits.decompressed_bytes)?, batch.header.compression()?);
     let mut run: Option<(BatchBuilder, i64)> = None;
     for record in &records {
@@ -145,13 +147,15 @@ fn split(batch: &Batch<'_>, from: i64, limits: Limits, flat: &mut Vec<Vec<u8>>) 
             *next_offset != record.offset
                 || builder.uncompressed_bytes() + size_bytes(&record) > limits.built_bytes()
         };
-        flat.extend(run.take_if(has_ended).map(|(builder, _)| builder.build()).transpose()?);
+        flat.extend(
+            run.take_if(has_ended).map(|(builder, _)| builder.build()).transpose()?.unwrap_or_default(),
+        );
         let (builder, next_offset) =
             run.get_or_insert_with(|| (BatchBuilder::new(record.offset).compression(compression), 0));
         builder.push_record(&record);
         *next_offset = record.offset + 1;
     }
-    flat.extend(run.map(|(builder, _)| builder.build()).transpose()?);
+    flat.extend(run.map(|(builder, _)| builder.build()).transpose()?.unwrap_or_default());
     Ok(())
 }
 
@@ -208,6 +212,17 @@ mod tests {
             batch.records(1 << 24).unwrap().iter().map(|it| format!("{:?}", it.unwrap())).collect::<Vec<_>>()
         };
         batches(stored).map(Result::unwrap).flat_map(of_batch).collect()
+    }
+
+    /// The batches, with their CRCs.
+    fn flatten(stored: &[u8], from: i64, aborts: Aborts, limits: Limits) -> Result<Vec<Vec<u8>>, BatchError> {
+        let mut flat = Vec::new();
+        super::flatten(stored, from, aborts, limits, &mut flat)?;
+        let sealed = |Batch { mut header, bytes }: Batch<'_>| {
+            header.crc = crc32c::crc32c(&bytes[odraz_records::CRC_START..]);
+            [&header.to_bytes(), &bytes[HEADER_BYTES..]].concat()
+        };
+        batches(&flat).map(|batch| batch.map(sealed)).collect()
     }
 
     fn no_aborts() -> Aborts {

@@ -118,7 +118,7 @@ fn describe_topic(
     let partitions = topic
         .partitions
         .iter()
-        .filter(|partition| partition.progress.is_some() || topic.write_back().is_some())
+        .filter(|partition| partition.progress.is_some() || topic.was_written_back())
         .filter(|partition| wanted.is_none_or(|indexes| indexes.contains(&partition.index)));
     let partitions = partitions
         .map(|partition| {

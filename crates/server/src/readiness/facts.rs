@@ -92,7 +92,9 @@ impl Facts {
                 Some(Partition {
                     topic: topic.clone(),
                     record: record.clone(),
-                    state: record.mirror_state()?,
+                    state: record
+                        .mirror_state()
+                        .or(topic.was_written_back().then_some(MirrorState::Stopped))?,
                     status,
                     leader_answers,
                     past: past.unwrap_or_default(),

@@ -38,7 +38,7 @@ pub(super) fn describe(
 
 pub(super) fn way_back(settings: &MirrorSettings, figures: &WriteBackFigures) -> String {
     let works = match figures.can_switch_back {
-        true => "A switchover back would work now, and lose nothing.",
+        true => "A switchover back would work now for what is written back.",
         false => "A switchover back may not finish now, and would then undo itself.",
     };
     let records = match known(figures.lag).zip(known(figures.lag_ms)) {

@@ -215,22 +215,21 @@ pub fn uncommitted(group: &str, reason: &str) -> ApiError {
 
 fn judge(group: &str, code: ErrorCode, is_last: bool) -> Result<Option<SkippedItem>, ApiError> {
     let shown = group.escape_debug().to_string();
-    let (reason, is_fault) = match code {
+    let reason = match code {
         ErrorCode::NONE => return Ok(None),
         _ if code.is_retriable() => {
             return Err(code.because(format!("Kafka cannot take the offsets of group {shown} now ({code})")));
         }
-        ErrorCode::UNKNOWN_MEMBER_ID | ErrorCode::ILLEGAL_GENERATION | ErrorCode::REBALANCE_IN_PROGRESS => (
+        ErrorCode::UNKNOWN_MEMBER_ID | ErrorCode::ILLEGAL_GENERATION | ErrorCode::REBALANCE_IN_PROGRESS => {
             "it has members at Kafka, which own its offsets there; stop them, or add it to groups.exclude"
-                .to_owned(),
-            false,
-        ),
-        ErrorCode::GROUP_AUTHORIZATION_FAILED => (lacks_group_right(&shown), true),
-        _ => (format!("Kafka answered {code}; put that right, or add it to groups.exclude"), true),
+                .to_owned()
+        }
+        ErrorCode::GROUP_AUTHORIZATION_FAILED => lacks_group_right(&shown),
+        _ => format!("Kafka answered {code}; put that right, or add it to groups.exclude"),
     };
     match is_last {
         true => Err(uncommitted(group, &reason)),
-        false => Ok(Some(SkippedItem { name: group.to_owned(), reason, is_fault })),
+        false => Ok(Some(SkippedItem { name: group.to_owned(), reason, is_fault: true })),
     }
 }
 

@@ -60,6 +60,16 @@ impl WrittenTargets {
         if self.awaits_topics(status, asked) {
             distance.await_round(TOPICS_SYNC);
         }
+        // A new topic that is refused has no partitions in the status.
+        let skipped = status.sync(TOPICS_SYNC).into_iter().flat_map(|sync| &sync.skipped);
+        for item in skipped
+            .filter(|item| item.is_fault && (self.chosen.is_empty() || self.chosen.matches(&item.name)))
+        {
+            distance.obstructed(format!("{} does not reach Kafka: {}", item.name, item.reason));
+        }
+        if let Some(error) = status.sync(TOPICS_SYNC).and_then(|sync| sync.error_message.as_ref()) {
+            distance.obstructed(format!("new topics do not reach Kafka: {error}"));
+        }
         if distance.pending.is_some() || self.ends.is_empty() {
             self.reached = None;
             return Ok(distance);

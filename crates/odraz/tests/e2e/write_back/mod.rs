@@ -4,6 +4,7 @@ mod after_failover;
 mod data;
 mod following;
 mod kafkas;
+mod markers;
 mod outages;
 mod pair;
 mod plans;

@@ -42,6 +42,18 @@ fn switch_back_that_cannot_finish_undoes_itself() -> Outcome {
 
     proxy.heal();
     pair.assert_current();
+    // A failover does not wait for the timeout.
+    let open = hold_open(&here, &[], &topic);
+    let overruled = std::thread::scope(|scope| {
+        let command = scope.spawn(|| pair.run("switchover", &["--back", "--timeout", "100s"]));
+        wait_until("a refused write here", || write(&here, &[], &topic).err());
+        pair.node.fail_over();
+        pair.write_here(&topic, 0, 0..1);
+        command.join().unwrap()
+    });
+    assert_fails(&overruled, 1, &["failover"]);
+    open.commit()?;
+
     // Only the switchover's own sync can bring this commit.
     pair.node.alter("sync.groups.interval.ms=600000");
     let last = pair.write_here(&topic, 0, 30..40)[9];

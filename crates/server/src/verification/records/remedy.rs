@@ -60,8 +60,9 @@ pub fn remedy(
             log.node_id
         ),
         _ if log.by_record_from >= 0 => format!(
-            "do not switch back yet; {look}, and stop any other writer at Kafka; `odraz mirror write-back {select} \
-             --dry-run` shows whether --yes would recreate Kafka's topic from this one"
+            "do not switch back yet; {look}, and stop any other writer at Kafka. If the partition has failed, `odraz \
+             mirror write-back {select} --yes` repairs it; otherwise save what you need of Kafka's topic, delete it, \
+             and repeat that command"
         ),
         _ if is_stopped => format!("the topic has been failed over, so the source no longer repairs it; {look}"),
         Kind::Damaged(Side::Copy) => {

@@ -47,7 +47,10 @@ impl<S: Service> Batcher<S> {
                 if questions.is_empty() {
                     continue;
                 }
-                match service.serve(&questions).await {
+                let answers = service.serve(&questions).await;
+                // An asker can then use the memory of its question again.
+                drop(questions);
+                match answers {
                     Ok(answers) => {
                         askers.into_iter().zip(answers).for_each(|(asker, it)| drop(asker.send(Ok(it))))
                     }

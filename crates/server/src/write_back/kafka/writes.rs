@@ -43,12 +43,13 @@ impl Line {
         &mut self,
         broker: i32,
         request: &R,
+        fillings: &[&[u8]],
     ) -> Result<Result<R::Response, Setback>, Setback> {
         let mut connection = match self.idle.take().filter(|(_, since)| since.elapsed() < MAX_IDLE_TIME) {
             Some((connection, _)) => connection,
             None => self.source.cluster.connect_broker(broker).await?,
         };
-        let response = connection.call(request).await;
+        let response = connection.call_with_holes(request, fillings).await;
         self.idle = response.is_ok().then(|| (connection, Instant::now()));
         Ok(response.map_err(Setback::from))
     }
@@ -67,9 +68,12 @@ impl Service for Batches {
 
     async fn serve(&mut self, questions: &[(Spot, Bytes)]) -> Result<Vec<PartitionProduceResponse>, Setback> {
         let request = {
-            let topics = by_topic(questions.iter().map(|(spot, batch)| (spot, batch)), |spot, batch| {
-                PartitionProduceData { index: spot.index, records: Some(Records::Inline(batch.clone())) }
-            });
+            let holes = questions
+                .iter()
+                .enumerate()
+                .map(|(token, (spot, batch))| (spot, Records::External { token, len: batch.len() }));
+            let topics =
+                by_topic(holes, |spot, hole| PartitionProduceData { index: spot.index, records: Some(hole) });
             let topics = topics.map(|(spot, partition_data)| TopicProduceData {
                 name: spot.topic.to_string(),
                 topic_id: spot.topic_id,
@@ -83,7 +87,8 @@ impl Service for Batches {
                 topic_data,
             }
         };
-        let response = self.0.call(questions[0].0.leader, &request).await??;
+        let batches = Vec::from_iter(questions.iter().map(|(_, batch)| &batch[..]));
+        let response = self.0.call(questions[0].0.leader, &request, &batches).await??;
         // A version has either the names or the IDs.
         let found: BTreeMap<_, _> = (response.responses.iter())
             .flat_map(|topic| {
@@ -133,7 +138,7 @@ impl Service for MarkerWriter {
             markers.coordinator_epochs.iter().map(marker)
         });
         let request = WriteTxnMarkersRequest { markers: markers.collect() };
-        let response = match self.0.call(questions[0].0.leader, &request).await {
+        let response = match self.0.call(questions[0].0.leader, &request, &[]).await {
             Ok(response) => response?,
             Err(unsent) => return Ok(vec![Err(unsent); questions.len()]),
         };

@@ -120,10 +120,7 @@ impl Ending {
         let kept_from = reader.offsets().start.max(first_offset);
         if let Some((offset, sent)) = self.last_batch.as_ref().and_then(|batch| record(batch, None, limits))
             && offset >= kept_from.max(reader.cleaning_reach())
-            && local::read(reader, offset, 0, limits)?
-                .0
-                .first()
-                .and_then(|it| record(it, Some(offset), limits))
+            && record(&local::read(reader, offset, 0, limits)?.0, Some(offset), limits)
                 != Some((offset, sent))
         {
             return Err(differs(offset));
@@ -131,7 +128,7 @@ impl Ending {
         let mut offset = self.markers.start.max(kept_from);
         while offset < self.markers.end {
             let (flat, next_offset) = local::read(reader, offset, FETCH_BYTES as usize, limits)?;
-            let first = flat.first().and_then(|batch| BatchHeader::parse(batch).ok());
+            let first = BatchHeader::parse(&flat).ok();
             if let Some(hidden) = first.filter(|batch| batch.base_offset < self.markers.end) {
                 return Err(differs(hidden.base_offset));
             }

@@ -1,19 +1,64 @@
 //! Reads the log here as Kafka is to get it.
 
+use std::sync::Arc;
+
+use bytes::BytesMut;
 use odraz_log::{Fetched, LogError, LogReader, ReadLimit, ReadRequest};
+use odraz_records::BatchHeader;
 use odraz_replica::write_back::{Aborts, Limits, flatten, needs_codec};
+use parking_lot::Mutex;
 use tokio::sync::OwnedSemaphorePermit;
 
 use super::Shared;
 use crate::write_back::setback::Setback;
 
 const CHUNK_BYTES: usize = 1 << 20;
+const MAX_SPARE_BUFFERS: usize = 24;
+
+/// Buffers for use again. Fresh pages would cost more than filling them.
+#[derive(Default)]
+pub struct Spares {
+    /// These keep their length, which spares the zeroing too.
+    for_reading: Pile,
+    for_sending: Pile,
+}
+
+#[derive(Default)]
+struct Pile(Mutex<Vec<Vec<u8>>>);
+
+impl Pile {
+    fn take(&self) -> Vec<u8> {
+        self.0.lock().pop().unwrap_or_default()
+    }
+
+    fn put(&self, buffer: Vec<u8>) {
+        let mut pile = self.0.lock();
+        if pile.len() < MAX_SPARE_BUFFERS && buffer.capacity() <= 3 * CHUNK_BYTES {
+            pile.push(buffer);
+        }
+    }
+}
 
 pub struct Chunk {
-    /// At their offsets. All others below `end` are to be filled.
-    pub batches: Vec<Vec<u8>>,
+    batches: BytesMut,
+    /// The offsets below it that no batch has are to be filled.
     pub end: i64,
+    spares: Arc<Spares>,
     _memory: OwnedSemaphorePermit,
+}
+
+impl Chunk {
+    pub fn next_batch(&mut self) -> Option<(BatchHeader, BytesMut)> {
+        let header = BatchHeader::parse(&self.batches).ok()?;
+        Some((header, self.batches.split_to(header.size_bytes())))
+    }
+}
+
+impl Drop for Chunk {
+    fn drop(&mut self) {
+        self.batches.clear();
+        self.spares.for_sending.put(std::mem::take(&mut self.batches).into());
+    }
 }
 
 fn unreadable(cause: impl std::fmt::Display) -> Setback {
@@ -37,9 +82,35 @@ fn find(reader: &LogReader, offset: i64, max_bytes: usize) -> Result<Fetched, Se
     }
 }
 
-fn load(fetched: &Fetched) -> Result<(Vec<u8>, Aborts), Setback> {
-    let aborts = Aborts::new(fetched.aborted.iter().map(|it| (it.first_offset, it.producer_id)));
-    Ok((fetched.to_vec().map_err(unreadable)?, aborts))
+/// Stored batches in memory.
+struct Loaded {
+    fetched: Fetched,
+    buffer: Vec<u8>,
+}
+
+impl Loaded {
+    fn new(fetched: Fetched, spares: &Spares) -> Result<Self, Setback> {
+        let (mut buffer, mut position) = (spares.for_reading.take(), 0);
+        buffer.resize(buffer.len().max(fetched.size_bytes()), 0);
+        for range in &fetched.ranges {
+            range.read_over(&mut buffer[position..][..range.len]).map_err(unreadable)?;
+            position += range.len;
+        }
+        Ok(Self { fetched, buffer })
+    }
+
+    fn stored(&self) -> &[u8] {
+        &self.buffer[..self.fetched.size_bytes()]
+    }
+
+    /// The batches from `from` on, and where the next begin.
+    fn flatten(self, from: i64, limits: Limits, spares: &Spares) -> Result<(Vec<u8>, i64), Setback> {
+        let aborts = Aborts::new(self.fetched.aborted.iter().map(|it| (it.first_offset, it.producer_id)));
+        let mut flat = spares.for_sending.take();
+        flatten(self.stored(), from, aborts, limits, &mut flat).map_err(unreadable)?;
+        spares.for_reading.put(self.buffer);
+        Ok((flat, self.fetched.next_offset))
+    }
 }
 
 /// The batches from `from` on, and where the next begin. Blocks.
@@ -48,10 +119,9 @@ pub fn read(
     from: i64,
     max_bytes: usize,
     limits: Limits,
-) -> Result<(Vec<Vec<u8>>, i64), Setback> {
-    let fetched = find(reader, from, max_bytes)?;
-    let (stored, aborts) = load(&fetched)?;
-    Ok((flatten(&stored, from, aborts, limits).map_err(unreadable)?, fetched.next_offset))
+) -> Result<(Vec<u8>, i64), Setback> {
+    let spares = &Spares::default();
+    Loaded::new(find(reader, from, max_bytes)?, spares)?.flatten(from, limits, spares)
 }
 
 pub async fn next_chunk(
@@ -60,19 +130,21 @@ pub async fn next_chunk(
     from: i64,
     limits: Limits,
 ) -> Result<Chunk, Setback> {
-    let workers = &shared.node.workers;
-    if !reader.is_hot(from) {
-        let (_memory, reader) = (shared.memory.take(CHUNK_BYTES).await, reader.clone());
-        let (batches, end) = workers.aside(move || read(&reader, from, CHUNK_BYTES, limits)).await?;
-        return Ok(Chunk { batches, end, _memory });
-    }
-    // What has just been written is in memory, and handing it to a thread would cost more than the work.
-    let fetched = find(reader, from, CHUNK_BYTES)?;
-    let _memory = shared.memory.take(fetched.size_bytes()).await;
-    let (stored, aborts) = load(&fetched)?;
-    let batches = match needs_codec(&stored, from) {
-        true => workers.aside(move || flatten(&stored, from, aborts, limits)).await,
-        false => flatten(&stored, from, aborts, limits),
+    let (workers, spares) = (&shared.node.workers, shared.spares.clone());
+    let (_memory, (flat, end)) = if reader.is_hot(from) {
+        // What has just been written is in memory, and handing it to a thread would cost more than the work.
+        let fetched = find(reader, from, CHUNK_BYTES)?;
+        let (memory, loaded) =
+            (shared.memory.take(fetched.size_bytes()).await, Loaded::new(fetched, &spares)?);
+        match needs_codec(loaded.stored(), from) {
+            true => (memory, workers.aside(move || loaded.flatten(from, limits, &spares)).await?),
+            false => (memory, loaded.flatten(from, limits, &spares)?),
+        }
+    } else {
+        let (memory, reader) = (shared.memory.take(CHUNK_BYTES).await, reader.clone());
+        let read =
+            move || Loaded::new(find(&reader, from, CHUNK_BYTES)?, &spares)?.flatten(from, limits, &spares);
+        (memory, workers.aside(read).await?)
     };
-    Ok(Chunk { batches: batches.map_err(unreadable)?, end: fetched.next_offset, _memory })
+    Ok(Chunk { batches: bytes::Bytes::from(flat).into(), end, spares: shared.spares.clone(), _memory })
 }

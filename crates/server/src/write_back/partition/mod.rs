@@ -34,6 +34,7 @@ struct Shared {
     kafka: Kafka,
     claims: Batcher<Claims>,
     memory: MemoryPool,
+    spares: Arc<local::Spares>,
     inspections: Semaphore,
 }
 
@@ -91,6 +92,7 @@ pub async fn supervise(node: Arc<Node>, source: Arc<Source>) {
         kafka: Kafka::new(&node, source.clone()),
         claims: Batcher::start(&node, Claims(node.clone())),
         memory: MemoryPool::new(MEMORY_BYTES),
+        spares: Arc::default(),
         inspections: Semaphore::new(CONCURRENT_INSPECTIONS),
         node: node.clone(),
     };

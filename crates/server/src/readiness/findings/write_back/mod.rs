@@ -16,7 +16,8 @@ use crate::readiness::facts::{Facts, WrittenBack, known};
 use crate::readiness::words::{counted, span, topics_flag};
 
 /// These count even where they are accepted. A lag only makes a switchover back take longer.
-const OBSTACLES: [Code; 6] = [
+const OBSTACLES: [Code; 7] = [
+    Code::WriteBackTopics,
     Code::WriteBackFailed,
     Code::WriteBackBlocked,
     Code::WriteBackPreparing,

@@ -1,3 +1,4 @@
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use odraz_metadata::mirrors::parse_settings;
@@ -182,8 +183,8 @@ fn lag_and_silence_are_told_apart() {
 fn syncs_that_are_old_fail_or_skip_are_found() {
     assert_finds(Code::WriteBackGroups, false, |it| sync(it, GROUPS_SYNC).age_ms = TOO_OLD_MS);
     assert_finds(Code::WriteBackGroups, false, |it| skip(it, GROUPS_SYNC, true));
-    assert_finds(Code::WriteBackTopics, true, |it| sync(it, TOPICS_SYNC).age_ms = TOO_OLD_MS);
-    assert_finds(Code::WriteBackTopics, true, |it| {
+    assert_finds(Code::WriteBackTopics, false, |it| sync(it, TOPICS_SYNC).age_ms = TOO_OLD_MS);
+    assert_finds(Code::WriteBackTopics, false, |it| {
         let topics = sync(it, TOPICS_SYNC);
         (topics.age_ms, topics.error_message) = (-1, Some("secret".to_owned()));
     });
@@ -207,10 +208,13 @@ fn a_stopped_topic_is_left_behind_beside_a_write_back_and_failed_over_without_on
 fn a_mirror_with_both_directions_answers_both_questions() {
     let mut facts = writing_back(Some(MirrorState::Stopped));
     add_copy(&mut facts, "audit", MirrorState::Mirroring);
-    skip(&mut facts, TOPICS_SYNC, true);
+    skip(&mut facts, GROUPS_SYNC, false);
     let answer = check(&facts, Audience::Operator);
     // The source has not been surveyed.
-    assert_eq!(codes(&answer), [Code::WriteBackTopics, Code::Unchecked].map(Code::name));
+    assert_eq!(
+        BTreeSet::from_iter(codes(&answer)),
+        [Code::WriteBackSkipped, Code::Unchecked].map(Code::name).into()
+    );
     assert_eq!((answer.can_fail_over, answer.figures.partition_count), (true, 1));
     assert!(
         ["A failover would work", "A switchover back would work"]

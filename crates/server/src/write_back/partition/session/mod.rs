@@ -6,6 +6,7 @@ use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
+use bytes::BytesMut;
 use odraz_records::{BatchHeader, reassign};
 use odraz_replica::write_back::{Landed, Limits, padding};
 use tokio::sync::Notify;
@@ -16,7 +17,9 @@ use crate::write_back::kafka::{Broker, Place, delete_below};
 use crate::write_back::setback::{Setback, stamps_times};
 
 /// A partition that has caught up waits for the next such tick, so that many batches share a request.
-const GATHERING_TICK: Duration = Duration::from_millis(10);
+const GATHERING_TICK: Duration = Duration::from_millis(25);
+/// Looking again at a tick costs less than being woken by a write, so a busy partition is not woken.
+const BUSY_TICKS: u32 = 8;
 const IDLE_CHECK_INTERVAL: Duration = Duration::from_secs(2);
 /// After a longer pause, Kafka's end is read before the next write, which a stray record would shift.
 const UNCHECKED_PAUSE: Duration = Duration::from_millis(100);
@@ -164,7 +167,7 @@ impl Session<'_, '_> {
             let (from, until, now_ms, limits) =
                 (self.position, written.first_offset, shared.node.env.wall_ms(), self.limits());
             let batch = shared.node.workers.aside(move || padding(from, until, now_ms, limits)).await;
-            self.send(batch.map_err(|error| Setback::Passing(error.to_string()))?).await?;
+            self.send(batch.map_err(|error| Setback::Passing(error.to_string()))?[..].into()).await?;
             self.writer.duty.replica.write_back.lock().filled_offsets += self.position - from;
         }
         if kafka_start < written.first_offset {
@@ -175,9 +178,13 @@ impl Session<'_, '_> {
 
     async fn wait_for_records(&mut self) -> Result<(), Setback> {
         let (env, reader) = (&self.writer.shared.node.env, &self.writer.duty.replica.reader);
-        let wake = self.writer.wake.clone();
+        let (wake, mut busy_ticks) = (self.writer.wake.clone(), 0..BUSY_TICKS);
         while reader.offsets().last_stable <= self.position {
             self.note_success();
+            if busy_ticks.next().is_some() {
+                env.tick(GATHERING_TICK).await;
+                continue;
+            }
             tokio::select! {
                 biased;
                 () = wake.notified(), if self.checked_at.elapsed() < 2 * IDLE_CHECK_INTERVAL => env.tick(GATHERING_TICK).await,
@@ -189,9 +196,8 @@ impl Session<'_, '_> {
 
     async fn copy_chunk(&mut self) -> Result<(), Setback> {
         let (shared, replica) = (self.writer.shared, &self.writer.duty.replica);
-        let chunk = local::next_chunk(shared, &replica.reader, self.position, self.limits()).await?;
-        for batch in chunk.batches {
-            let header = BatchHeader::parse(&batch).map_err(|error| Setback::Passing(error.to_string()))?;
+        let mut chunk = local::next_chunk(shared, &replica.reader, self.position, self.limits()).await?;
+        while let Some((header, batch)) = chunk.next_batch() {
             self.fill(header.base_offset).await?;
             self.send(batch).await?;
             let mut progress = replica.write_back.lock();
@@ -219,7 +225,7 @@ impl Session<'_, '_> {
         Ok(())
     }
 
-    async fn send(&mut self, mut batch: Vec<u8>) -> Result<(), Setback> {
+    async fn send(&mut self, mut batch: BytesMut) -> Result<(), Setback> {
         self.prepare_write().await?;
         let (Landed { producer_epoch, next_sequence, .. }, offset) = (self.landed, self.position);
         let reassigned = reassign(&mut batch, self.writer.duty.producer_id, producer_epoch, next_sequence);
@@ -227,7 +233,7 @@ impl Session<'_, '_> {
             .and_then(|()| BatchHeader::parse(&batch))
             .map_err(|it| Setback::Passing(it.to_string()))?;
         let asked_at = Instant::now();
-        let answer = self.call(self.broker.batches.ask((self.place.spot.clone(), batch.into()))).await?;
+        let answer = self.call(self.broker.batches.ask((self.place.spot.clone(), batch.freeze()))).await?;
         if answer.error_code.is_error() {
             return Err(Setback::of_refused_batch(
                 &answer,
