@@ -2,6 +2,7 @@
 //!
 //! How far the copy has come is not stored: Kafka's log is the record of that.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use odraz_settings::Patterns;
@@ -224,29 +225,53 @@ pub struct Term {
     pub leader_epoch: LocalEpoch,
 }
 
-/// Changes the partition's state, unless the term is over.
-pub fn edit_partition<T>(
-    draft: &mut Draft,
-    term: Term,
-    change: impl FnOnce(&mut WrittenPartition) -> T,
-) -> Option<T> {
-    draft
-        .image()
-        .partition(term.partition)
-        .filter(|partition| partition.leader_epoch == term.leader_epoch)?;
-    let mut result = None;
-    edit(draft, term.partition.topic_id, term.number, |write_back, _| {
-        result = write_back.partitions.get_mut(term.partition.index as usize).map(change);
-    });
-    result
+/// What a partition's leader stores.
+#[derive(Debug, Clone)]
+pub enum Note {
+    /// Takes a producer epoch above the one that has landed at Kafka, and above all that were claimed before.
+    Claim {
+        landed: i16,
+    },
+    Failed {
+        failure: Failure,
+        has_lost_records: bool,
+    },
 }
 
-/// A producer epoch above the one that has `landed` at Kafka, and above all that were claimed before.
-pub fn claim_epoch(draft: &mut Draft, term: Term, landed: i16) -> Option<i16> {
-    edit_partition(draft, term, |partition| {
-        partition.producer_epoch = partition.producer_epoch.max(landed).saturating_add(1);
-        partition.producer_epoch
-    })
+/// Gives each partition's producer epoch, or `None` where the term is over. It writes each topic only once, as that
+/// record has all of its partitions.
+pub fn note_all(draft: &mut Draft, notes: &[(Term, Note)]) -> Vec<Option<i16>> {
+    let mut by_topic = BTreeMap::<(Uuid, u64), Vec<usize>>::new();
+    for (position, (term, _)) in notes.iter().enumerate() {
+        if draft.image().partition(term.partition).is_some_and(|it| it.leader_epoch == term.leader_epoch) {
+            by_topic.entry((term.partition.topic_id, term.number)).or_default().push(position);
+        }
+    }
+    let mut epochs = vec![None; notes.len()];
+    for ((topic_id, number), positions) in by_topic {
+        edit(draft, topic_id, number, |write_back, _| {
+            for position in positions {
+                let (term, note) = &notes[position];
+                epochs[position] =
+                    write_back.partitions.get_mut(term.partition.index as usize).map(|it| it.note(note));
+            }
+        });
+    }
+    epochs
+}
+
+impl WrittenPartition {
+    fn note(&mut self, note: &Note) -> i16 {
+        match note {
+            Note::Claim { landed } => {
+                self.producer_epoch = self.producer_epoch.max(*landed).saturating_add(1)
+            }
+            Note::Failed { failure, has_lost_records } => {
+                (self.failure, self.has_lost_records) = (Some(failure.clone()), *has_lost_records)
+            }
+        }
+        self.producer_epoch
+    }
 }
 
 /// The topics, unless one of them is not written back, or will not catch up by itself.
@@ -275,4 +300,33 @@ pub fn running_topics<'a>(
     };
     let topics = names.iter().map(running).collect::<Result<_, _>>();
     topics.map_err(|problem| ErrorCode::INVALID_CLUSTER_MIRROR_STATE.because(problem))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{PartitionRecord, Record, TopicRecord, decode_command};
+
+    #[test]
+    fn claims_are_new_each_time_count_only_in_their_term_and_share_a_record() {
+        let (topic_id, mut draft) = (Uuid([1; 16]), Draft::new(&Image::default()));
+        let write_back =
+            Some(WriteBack { number: 7, partitions: vec![Default::default(); 3], ..Default::default() });
+        let link = Some(Link { write_back, ..Default::default() });
+        draft.put(Record::Topic(TopicRecord { id: topic_id, name: "t".into(), link, ..Default::default() }));
+        (0..3).for_each(|index| {
+            draft.put(Record::Partition(PartitionRecord { topic_id, index, ..Default::default() }))
+        });
+        let claim = |index, number, epoch, landed| {
+            (
+                Term { partition: PartitionId { topic_id, index }, number, leader_epoch: LocalEpoch(epoch) },
+                Note::Claim { landed },
+            )
+        };
+        let notes =
+            [claim(0, 7, 0, 0), claim(0, 7, 0, 0), claim(1, 7, 0, 5), claim(2, 7, 1, 0), claim(2, 6, 0, 0)];
+        let mut draft = Draft::new(draft.image());
+        assert_eq!(note_all(&mut draft, &notes), [Some(1), Some(2), Some(6), None, None]);
+        assert_eq!(decode_command(&draft.into_command()).unwrap().len(), 1);
+    }
 }

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub use inspection::inspect;
-use odraz_metadata::write_back::{self, Failure, Term, WrittenPartition};
+use odraz_metadata::write_back::{self, Failure, Note, Term, WrittenPartition};
 use odraz_replica::backoff_ms;
 use odraz_wire::{ApiError, Uuid};
 use tokio::sync::Semaphore;
@@ -27,32 +27,51 @@ const MAX_BACKOFF_MS: u64 = 1000;
 const BLOCKED_RETRY_DELAY: Duration = Duration::from_secs(2);
 /// For the batches that wait to be sent, of all partitions of a mirror.
 const MEMORY_BYTES: usize = 64 << 20;
+const NOTE_TICK: Duration = Duration::from_millis(50);
 const CONCURRENT_INSPECTIONS: usize = 4;
 
 struct Shared {
     node: Arc<Node>,
     kafka: Kafka,
-    claims: Batcher<Claims>,
+    notes: Batcher<Notes>,
     memory: MemoryPool,
     spares: Arc<local::Spares>,
     inspections: Semaphore,
 }
 
-struct Claims(Arc<Node>);
+impl Shared {
+    async fn note(&self, term: Term, note: Note) -> Result<Option<i16>, Setback> {
+        // Each change stores the whole topic, so its partitions should share one.
+        self.node.env.tick(NOTE_TICK).await;
+        self.notes.ask((term, note)).await
+    }
+}
 
-impl Service for Claims {
-    /// With the producer epoch that has landed at Kafka.
-    type Question = (Term, i16);
+struct Notes {
+    node: Arc<Node>,
+    mirror: String,
+}
+
+impl Service for Notes {
+    type Question = (Term, Note);
     type Answer = Option<i16>;
+    const FULL_WEIGHT: usize = usize::MAX;
 
-    async fn serve(&mut self, questions: &[(Term, i16)]) -> Result<Vec<Option<i16>>, Setback> {
-        let claim_all = self.0.update(|draft| {
-            Ok(questions
-                .iter()
-                .map(|(term, landed)| write_back::claim_epoch(draft, *term, *landed))
-                .collect())
-        });
-        Ok(claim_all.await?)
+    async fn serve(&mut self, notes: &[(Term, Note)]) -> Result<Vec<Option<i16>>, Setback> {
+        let (mirror, epochs) =
+            (&self.mirror, self.node.update(|draft| Ok(write_back::note_all(draft, notes))).await?);
+        // A failure ends its partition's task, so it is logged here.
+        for ((term, note), _) in notes.iter().zip(&epochs).filter(|(_, epoch)| epoch.is_some()) {
+            if let (Note::Failed { failure, .. }, Some(replica)) =
+                (note, self.node.view().replicas.get(&term.partition))
+            {
+                error!(
+                    event = "write_back_failed",
+                    mirror, "the write-back of {replica} has failed: {}", failure.message
+                );
+            }
+        }
+        Ok(epochs)
     }
 }
 
@@ -90,7 +109,7 @@ pub async fn supervise(node: Arc<Node>, source: Arc<Source>) {
     let (mut running, mut shared) = (BTreeMap::<Term, (Arc<Replica>, TaskGuard)>::new(), None);
     let share = || Shared {
         kafka: Kafka::new(&node, source.clone()),
-        claims: Batcher::start(&node, Claims(node.clone())),
+        notes: Batcher::start(&node, Notes { node: node.clone(), mirror: source.name.clone() }),
         memory: MemoryPool::new(MEMORY_BYTES),
         spares: Arc::default(),
         inspections: Semaphore::new(CONCURRENT_INSPECTIONS),
@@ -135,8 +154,12 @@ async fn write(shared: Arc<Shared>, duty: Duty) {
             },
         };
         replica.write_back.lock().sight(replica.reader.offsets().high_watermark, shared.node.env.uptime_ms());
-        if replica.write_back.lock().note_problem(&problem, is_blocked) {
-            warn!(event = "write_back_trouble", mirror, "{replica} is not written back for now: {problem}");
+        let is_new = replica.write_back.lock().note_problem(&problem, is_blocked);
+        if is_new && is_blocked {
+            warn!(event = "write_back_blocked", mirror, "the write-back of {replica} is blocked: {problem}");
+        } else if is_new {
+            // All partitions of a broker meet the same, and it is logged once.
+            shared.kafka.source.note_trouble(&format!("write-back has to wait: {problem}"));
         }
         sleep(if is_blocked { BLOCKED_RETRY_DELAY } else { backoff }).await;
     }
@@ -155,20 +178,5 @@ async fn fail(shared: &Shared, Duty { replica, term, .. }: &Duty, setback: Setba
         _ => format!("`{command} --yes` saves here what only Kafka has, and recreates the topic there"),
     };
     let failure = Failure::new(&ApiError::from(setback).message, &way_out, has_diverged);
-    let store = |partition: &mut WrittenPartition| {
-        (partition.failure, partition.has_lost_records) = (Some(failure.clone()), has_lost_records);
-    };
-    let message = &failure.message;
-    // The change ends this task, so the node's view is not waited for.
-    if shared
-        .node
-        .metadata
-        .update(|draft| Ok(write_back::edit_partition(draft, *term, store)))
-        .await?
-        .0
-        .is_some()
-    {
-        error!(event = "write_back_failed", mirror, "the write-back of {replica} has failed: {message}");
-    }
-    Ok(())
+    shared.note(*term, Note::Failed { failure, has_lost_records }).await.map(drop).map_err(ApiError::from)
 }

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::BytesMut;
+use odraz_metadata::write_back::Note;
 use odraz_records::{BatchHeader, reassign};
 use odraz_replica::write_back::{Landed, Limits, padding};
 use tokio::sync::Notify;
@@ -298,7 +299,7 @@ impl Session<'_, '_> {
         if let Some(claim) = self.writer.claim.filter(|claim| *claim >= landed) {
             return Ok((claim, false));
         }
-        self.writer.claim = self.writer.shared.claims.ask((self.writer.duty.term, landed)).await?;
+        self.writer.claim = self.writer.shared.note(self.writer.duty.term, Note::Claim { landed }).await?;
         let replaced = || Setback::Passing("another node leads it now".to_owned());
         Ok((self.writer.claim.ok_or_else(replaced)?, true))
     }
