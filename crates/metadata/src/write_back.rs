@@ -5,7 +5,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use odraz_settings::Patterns;
+use odraz_settings::{Patterns, validate_name};
 use odraz_wire::ApiError;
 use odraz_wire::prelude::*;
 
@@ -193,18 +193,37 @@ pub fn stop(
     for topic in &stopped {
         edit_link(draft, topic, |link| link.write_back.iter_mut().for_each(|it| it.stopped_at_ms = now_ms));
     }
-    forget_idle_patterns(draft, mirror)?;
-    Ok(stopped.iter().map(|topic| topic.name().to_owned()).collect())
+    let names = Vec::from_iter(stopped.iter().map(|topic| topic.name().to_owned()));
+    forget_idle_patterns(draft, mirror, &names).map(|()| names)
 }
 
-/// A pattern goes with the last topic that it matches.
-pub(crate) fn forget_idle_patterns(draft: &mut Draft, mirror: &str) -> Result<(), ApiError> {
+/// A pattern goes with the last topic that it matches, and all go with the last topic. `ended` have just left.
+pub(crate) fn forget_idle_patterns(
+    draft: &mut Draft,
+    mirror: &str,
+    ended: &[String],
+) -> Result<(), ApiError> {
     let image = draft.image().clone();
-    let is_in_use = |item: &String| {
-        let pattern = mirrors::parse_patterns(std::slice::from_ref(item));
-        pattern.is_ok_and(|pattern| topics(&image, mirror).any(|topic| pattern.matches(topic.name())))
+    let left = Vec::from_iter(topics(&image, mirror).map(|topic| topic.name()));
+    let stays = |item: &&String| {
+        mirrors::parse_patterns(std::slice::from_ref(item)).is_ok_and(|pattern| {
+            left.iter().any(|name| pattern.matches(name)) || !ended.iter().any(|name| pattern.matches(name))
+        })
     };
-    mirrors::edit(draft, mirror, |record| record.write_back_patterns.retain(is_in_use))
+    let all = &image.mirror(mirror)?.record.write_back_patterns;
+    let kept = Vec::from_iter(all.iter().filter(|_| !left.is_empty()).filter(stays).cloned());
+    mirrors::edit(draft, mirror, |record| record.write_back_patterns = kept)
+}
+
+/// The topics of this cluster's own that write-back is to take on. A plain name stands only for itself here, although
+/// its dots match anything: its right was checked for that name alone.
+pub fn followed<'a>(image: &'a Image, mirror: &str) -> Result<Vec<&'a Arc<Topic>>, ApiError> {
+    let items = &image.mirror(mirror)?.record.write_back_patterns;
+    let open = Vec::from_iter(items.iter().filter(|item| validate_name("topic", item).is_err()).cloned());
+    let (mut topics, open) =
+        (unlinked(image, mirror, &mirrors::parse_patterns(items)?)?, mirrors::parse_patterns(&open)?);
+    topics.retain(|topic| open.matches(topic.name()) || items.iter().any(|item| item == topic.name()));
+    Ok(topics)
 }
 
 /// Changes the write-back of a topic and the ID of Kafka's topic, unless it has been stopped or started anew.
@@ -305,7 +324,39 @@ pub fn running_topics<'a>(
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{PartitionRecord, Record, TopicRecord, decode_command};
+    use crate::{MirrorRecord, PartitionRecord, Record, TopicRecord, decode_command};
+
+    #[test]
+    fn patterns_go_with_their_topics_and_a_name_takes_no_other_topic_on() {
+        let mut draft = Draft::new(&Image::default());
+        let configs = Configs([("bootstrap.servers".to_owned(), "kafka:9092".to_owned())].into());
+        let write_back_patterns = ["a.*", "b.c", "new.*"].map(str::to_owned).into();
+        draft.put(Record::Mirror(MirrorRecord {
+            name: "dr".into(),
+            configs,
+            write_back_patterns,
+            ..Default::default()
+        }));
+        for (number, name) in (1..).zip(["a1", "b.c", "a2", "b-c", "new1"]) {
+            let link =
+                Link { mirror: "dr".into(), write_back: Some(WriteBack::default()), ..Default::default() };
+            let link = Some(link).filter(|_| number <= 2);
+            draft.put(Record::Topic(TopicRecord {
+                id: Uuid([number; 16]),
+                name: name.into(),
+                link,
+                ..Default::default()
+            }));
+        }
+        for (stopped, expected) in [("none", &["a2", "new1"][..]), ("a1", &["new1"]), ("b.c", &[])] {
+            stop(&mut draft, "dr", &Patterns::parse(stopped).unwrap(), 0).unwrap();
+            assert_eq!(
+                Vec::from_iter(followed(draft.image(), "dr").unwrap().iter().map(|it| it.name())),
+                expected
+            );
+            assert_eq!(is_on(draft.image(), "dr"), !expected.is_empty());
+        }
+    }
 
     #[test]
     fn claims_are_new_each_time_count_only_in_their_term_and_share_a_record() {

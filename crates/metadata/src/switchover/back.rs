@@ -53,7 +53,7 @@ pub fn commit(
         let alignment = Alignment { is_written_back: true, ..Default::default() };
         alignment::reopen(draft, mirror, topic, source, configs, beginning, alignment)?;
     }
-    write_back::forget_idle_patterns(draft, mirror)?;
+    write_back::forget_idle_patterns(draft, mirror, &status.topics)?;
     edit(draft, mirror, id, |switchover| {
         enter(switchover, Phase::Finishing);
         switchover.status.notices.extend_from_slice(notices);

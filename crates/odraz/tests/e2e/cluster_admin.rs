@@ -101,7 +101,7 @@ fn status_tells_each_stage_of_decay_and_what_to_do() -> Outcome {
     let healthy = cluster.node(2).cli(&["cluster", "status"]).success();
     assert_mentions(
         &healthy,
-        &[&admin.cluster_id()?, "feature level 3", "broker,controller", "1, none at risk"],
+        &[&admin.cluster_id()?, "feature level 4", "broker,controller", "1, none at risk"],
     );
     assert_eq!(column(&status(cluster.node(3))["nodes"], "leaders"), json!([1, 0, 0]));
     for (topic, replicas) in [("two", &[1, 3][..]), ("one", &[3]), ("moved", &[1])] {

@@ -122,10 +122,7 @@ pub async fn create(
     let refused = results
         .iter()
         .find(|it| it.error_code.is_error() && it.error_code != ErrorCode::TOPIC_ALREADY_EXISTS);
-    refused.map_or(Ok(()), |it| {
-        let error = refusal(it.error_code, it.error_message.as_ref(), "Create", name);
-        Err(error.code.because(format!("{error}; or create an empty topic of that name there yourself")))
-    })
+    refused.map_or(Ok(()), |it| Err(refusal(it.error_code, it.error_message.as_ref(), "Create", name)))
 }
 
 pub async fn grow(remote: &Remote, name: &str, count: usize, validate_only: bool) -> Result<(), ApiError> {

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use futures_util::future::try_join_all;
+use odraz_log::ReadLimit;
 use odraz_metadata::{Image, PartitionId};
 use odraz_wire::ApiError;
 use odraz_wire::mirror::SkippedItem;
@@ -12,6 +13,7 @@ use odraz_wire::prelude::*;
 use super::groups;
 use crate::cluster::rpc::PartitionKey;
 use crate::node::Node;
+use crate::replicas::Replica;
 use crate::switchover::remote::Remote;
 use crate::switchover::rpc::{await_view, call_while_active};
 
@@ -22,7 +24,10 @@ wire_choices! {
         ListGroups = 0,
         /// The last round of a switchover back.
         CommitGroups = 1,
+        /// Up to where the node has found Kafka's logs to continue its own.
         ReadKafkaEnds = 2,
+        /// The first record that is not past the topic's retention time, or the end.
+        ReadFirstUnexpired = 3,
     }
 }
 
@@ -43,8 +48,8 @@ wire_struct! {
         /// The consumer groups with offsets in the topics.
         groups: Vec<FoundGroup>,
         skipped: Vec<SkippedItem>,
-        /// Those up to which the node has found Kafka's log to continue its own.
-        kafka_ends: Vec<KafkaEnd>,
+        /// Of the partitions that the node leads.
+        offsets: Vec<FoundOffset>,
     }
 }
 
@@ -58,15 +63,15 @@ wire_struct! {
 }
 
 wire_struct! {
-    pub struct KafkaEnd {
+    pub struct FoundOffset {
         partition: PartitionKey,
         offset: i64,
     }
 }
 
 impl WriteBackStepResponse {
-    pub fn ends(&self) -> BTreeMap<PartitionId, i64> {
-        self.kafka_ends.iter().map(|end| (end.partition.id(), end.offset)).collect()
+    pub fn by_partition(&self) -> BTreeMap<PartitionId, i64> {
+        self.offsets.iter().map(|found| (found.partition.id(), found.offset)).collect()
     }
 }
 
@@ -83,13 +88,16 @@ async fn take_step(
     let (WriteBackStepRequest { mirror_name, topics, .. }, mut response) =
         (request, WriteBackStepResponse::default());
     await_view(node, request.image_version).await?;
-    if request.step == Step::ReadKafkaEnds {
+    if matches!(request.step, Step::ReadKafkaEnds | Step::ReadFirstUnexpired) {
         let view = node.view();
         for topic in topics.iter().filter_map(|name| view.image.topic(name)) {
             for replica in view.replicas_of(topic).filter(|replica| replica.role().leads) {
-                let offset = topic.write_back().and_then(|it| replica.write_back.lock().confirmed_end(it));
+                let offset = match request.step {
+                    Step::ReadFirstUnexpired => Some(first_unexpired(node, replica).await?),
+                    _ => topic.write_back().and_then(|it| replica.write_back.lock().confirmed_end(it)),
+                };
                 let partition = PartitionKey { topic_id: replica.id.topic_id, index: replica.id.index };
-                response.kafka_ends.extend(offset.map(|offset| KafkaEnd { partition, offset }));
+                response.offsets.extend(offset.map(|offset| FoundOffset { partition, offset }));
             }
         }
         return Ok(response);
@@ -105,6 +113,19 @@ async fn take_step(
         id: group.id,
     }));
     Ok(response)
+}
+
+async fn first_unexpired(node: &Node, replica: &Replica) -> Result<i64, ApiError> {
+    let (reader, rules) = (replica.reader.clone(), replica.role().rules.clone());
+    let (log, settings) = (reader.offsets(), &rules.settings);
+    if !settings.delete || settings.retention_ms < 0 {
+        return Ok(log.start);
+    }
+    let oldest_ms = node.env.wall_ms().saturating_sub(settings.retention_ms).max(0);
+    let found = node.workers.aside(move || reader.offset_for_timestamp(oldest_ms, ReadLimit::End)).await;
+    let found =
+        found.map_err(|error| ErrorCode::KAFKA_STORAGE_ERROR.because(format!("{replica}: {error}")))?;
+    Ok(found.map_or(log.end, |found| found.offset))
 }
 
 /// The answers of all running brokers, as one.
@@ -127,7 +148,7 @@ pub async fn ask_all(
     for part in try_join_all(image.active_brokers().map(|broker| ask(broker.id))).await? {
         all.groups.extend(part.groups);
         all.skipped.extend(part.skipped);
-        all.kafka_ends.extend(part.kafka_ends);
+        all.offsets.extend(part.offsets);
     }
     all.groups.sort_by(|a, b| a.id.cmp(&b.id));
     Ok(all)

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use odraz_metadata::mirrors::parse_patterns;
 use odraz_metadata::rescue::rescue_topic_name;
 use odraz_metadata::write_back::{self, Stage, WriteBack, WrittenPartition};
 use odraz_metadata::{Draft, Image, Topic};
@@ -76,8 +75,7 @@ fn fault(topic: &Topic, error: ApiError) -> SkippedItem {
 impl TopicSync {
     async fn take_on_new(&mut self, node: &Arc<Node>, remote: &Remote) -> Result<Vec<SkippedItem>, ApiError> {
         let (image, mirror) = (node.view().image.clone(), &remote.source.name);
-        let patterns = parse_patterns(&image.mirror(mirror)?.record.write_back_patterns)?;
-        let mut new: Vec<_> = write_back::unlinked(&image, mirror, &patterns)?.into_iter().cloned().collect();
+        let mut new: Vec<_> = write_back::followed(&image, mirror)?.into_iter().cloned().collect();
         let (mut refused, at) = self.refused.take().unwrap_or((Vec::new(), Instant::now()));
         refused.retain(|item| new.iter().any(|topic| topic.name() == item.name));
         new.retain(|topic| {

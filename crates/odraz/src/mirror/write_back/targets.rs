@@ -67,7 +67,9 @@ impl WrittenTargets {
         {
             distance.obstructed(format!("{} does not reach Kafka: {}", item.name, item.reason));
         }
-        if let Some(error) = status.sync(TOPICS_SYNC).and_then(|sync| sync.error_message.as_ref()) {
+        if let Some(error) = status.sync(TOPICS_SYNC).and_then(|sync| sync.error_message.as_ref())
+            && self.chosen.is_empty()
+        {
             distance.obstructed(format!("new topics do not reach Kafka: {error}"));
         }
         if distance.pending.is_some() || self.ends.is_empty() {

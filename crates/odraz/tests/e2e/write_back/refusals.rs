@@ -97,9 +97,11 @@ fn switch_back_that_would_lose_something_is_refused() -> Outcome {
     pair.node.catch_up(&topic);
 
     // Records that only this cluster still has.
-    configure(&pair.node.admin(), &topic, &[("retention.ms", "-1")])?;
     kafka.admin().delete_records(&topic, 0, 15)?;
-    refuses(&[&topic, "below offset 15", "retention"]);
+    for retention_ms in ["-1", "3153600000000"] {
+        configure(&pair.node.admin(), &topic, &[("retention.ms", retention_ms)])?;
+        refuses(&[&topic, "below offset 15", "retention"]);
+    }
     pair.node.admin().delete_records(&topic, 0, 15)?;
 
     // An offset that Kafka will not take.
@@ -118,5 +120,26 @@ fn switch_back_that_would_lose_something_is_refused() -> Outcome {
     refuses(&[&taken, "not written back"]);
     pair.node.cli(&["mirror", "switchover", MIRROR, "--topics", &topic, "--back"]).success();
     assert_eq!(kafka.admin().end_offsets(&taken, 1)?, [1]);
+    Ok(())
+}
+
+#[test]
+fn records_that_have_expired_on_both_sides_do_not_stop_a_switch_back() -> Outcome {
+    let kafka = KafkaCluster::shared(Release::V4_4);
+    let topic = kafka.unique_topic("expired", 1, &[("retention.ms", "86400000")]);
+    let pair = Pair::unguarded(&kafka, &topic, &[]);
+    pair.switch_over();
+    pair.write_back();
+    // The newest record keeps the segment on both sides.
+    let records = [Record::new("first"), Record::new("old").timestamp_ms(1000), Record::new("new")];
+    let offsets = java().producer(&pair.here(), &[]).send(&topic, &records)?;
+    pair.node.catch_up(&topic);
+    pair.node.admin().delete_records(&topic, 0, offsets[1])?;
+    kafka.admin().delete_records(&topic, 0, offsets[2])?;
+    let moved = pair.run("switchover", &["--back"]);
+    assert_mentions(
+        &format!("{}{}", moved.stderr.clone(), moved.success()),
+        &["already deleted go here too"],
+    );
     Ok(())
 }

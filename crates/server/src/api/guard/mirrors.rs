@@ -30,8 +30,9 @@ impl Guard for WriteBackRequest {
     fn screen(&mut self, call: &Call<'_>) -> Verdict<Self::Response> {
         let check = || {
             call.access.require(Operation::ALTER, Resource::mirror(&self.mirror_name))?;
-            let chosen =
-                parse_patterns(&self.topic_patterns).ok().filter(|_| self.action == WriteBackAction::Start);
+            let chosen = parse_patterns(&self.topic_patterns)
+                .ok()
+                .filter(|_| matches!(self.action, WriteBackAction::Start | WriteBackAction::DryRun));
             let Some(chosen) = chosen else { return Ok(()) };
             let image = call.node.view().image.clone();
             let named =

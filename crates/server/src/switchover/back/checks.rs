@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use odraz_metadata::mirrors::parse_patterns;
-use odraz_metadata::{Image, Topic, write_back};
+use odraz_metadata::{Image, PartitionId, Topic, write_back};
 use odraz_settings::{Patterns, Properties, TopicSettings};
 use odraz_wire::switchover::*;
 use odraz_wire::write_back::GROUPS_SYNC;
@@ -49,7 +49,10 @@ pub async fn plan(
         Vec::from_iter(groups.iter().filter(|group| group.has_own_offsets).map(|group| group.id.clone()));
     require_group_rights(&remote, &committed).await?;
     let asked = ReadNodeMirrorState { mirror_name: mirror.clone(), ..Default::default() };
-    let skipped = gather(node, asked).await.syncs.remove(GROUPS_SYNC).unwrap_or_default().skipped;
+    // A round that failed keeps the list of an earlier one.
+    let round =
+        gather(node, asked).await.syncs.remove(GROUPS_SYNC).filter(|round| round.error_message.is_none());
+    let skipped = round.unwrap_or_default().skipped;
     if let Some(item) = skipped.iter().find(|item| committed.contains(&item.name)) {
         return Err(uncommitted(&item.name, &item.reason));
     }
@@ -100,18 +103,17 @@ pub fn left_behind(
     mirror: &str,
     chosen: Option<&Patterns>,
 ) -> Result<Option<String>, ApiError> {
-    let followed = parse_patterns(&image.mirror(mirror)?.record.write_back_patterns)?;
-    let names = write_back::unlinked(image, mirror, &followed)?.into_iter().map(|topic| topic.name());
+    let names = write_back::followed(image, mirror)?.into_iter().map(|topic| topic.name());
     let names = Vec::from_iter(names.filter(|name| chosen.is_none_or(|chosen| chosen.matches(name))));
     Ok((!names.is_empty()).then(|| {
         format!("new topics are not written back yet, and would stay here: {}. See `odraz mirror describe {mirror}`", some_of(&names))
     }))
 }
 
-/// A mirror keeps no more than its source, so what Kafka has deleted goes here too. That is refused if the topic here
-/// was set to keep it. Otherwise it was about to go anyway, and only gets a notice.
+/// A mirror keeps no more than its source, so what Kafka has deleted goes here too. That is refused unless retention
+/// here was about to take it anyway.
 pub async fn older_records(
-    node: &Node,
+    node: &Arc<Node>,
     remote: &Remote,
     topics: &[&Arc<Topic>],
 ) -> Result<Option<String>, ApiError> {
@@ -121,30 +123,51 @@ pub async fn older_records(
     let names = Vec::from_iter(topics.iter().map(|topic| topic.name().to_owned()));
     let (there, mut dropped) = (ends::starts(remote, &names).await?, Vec::new());
     for ((topic, here), there) in topics.iter().zip(local_starts(node, &topics).await).zip(there) {
-        let starts = here?.into_iter().zip(there.offsets).enumerate();
-        let (name, older) = (topic.name(), Vec::from_iter(starts.filter(|(_, (here, there))| here < there)));
-        let Some((index, (_, kafka_start))) = older.first() else { continue };
-        let configs = describe_configs(&remote.source, &[name]).await?.remove(0)?;
-        let configs: Properties = configs.into_iter().filter_map(|it| Some((it.name, it.value?))).collect();
-        let at_kafka = TopicSettings::resolve(&configs, &Properties::new());
-        if keeps_more(&TopicSettings::resolve(&topic.record.configs.0, &node.settings.raw), &at_kafka) {
+        let starts = topic.partitions.iter().zip(here?.into_iter().zip(there.offsets));
+        let older = Vec::from_iter(
+            starts.filter(|(_, (here, there))| here < there).map(|(it, (_, start))| (it.id(), start)),
+        );
+        if let Some((id, kafka_start)) = first_unexpired(node, remote, topic, &older).await? {
             return Err(ErrorCode::INVALID_CLUSTER_MIRROR_STATE.because(format!(
-                "Kafka has deleted the records of {name}-{index} below offset {kafka_start}, as its retention is shorter, \
-                 and a switchover back would delete them here too. Save what you need of them, then delete them here or \
-                 give both topics the same retention"
+                "Kafka has deleted the records of {}-{} below offset {kafka_start}, which retention here would keep, and \
+                 a switchover back would delete them here too. Save what you need of them, then delete them here with \
+                 kafka-delete-records.sh, or shorten the retention here",
+                topic.name(),
+                id.index
             )));
         }
-        dropped
-            .extend(older.iter().map(|(index, (_, start))| format!("{name}-{index} below offset {start}")));
+        dropped.extend(
+            older.iter().map(|(id, start)| format!("{}-{} below offset {start}", topic.name(), id.index)),
+        );
     }
     Ok((!dropped.is_empty())
         .then(|| format!("records that Kafka has already deleted go here too: {}", some_of(&dropped))))
 }
 
-fn keeps_more(here: &TopicSettings, there: &TopicSettings) -> bool {
-    // A negative limit means none.
-    let limits = |it: &TopicSettings| {
-        [it.retention_ms, it.retention_bytes].map(|limit| if it.delete { limit as u64 } else { u64::MAX })
-    };
-    limits(here).into_iter().zip(limits(there)).any(|(here, there)| here > there)
+/// The first of these partitions that is meant to keep a record below Kafka's start.
+async fn first_unexpired(
+    node: &Arc<Node>,
+    remote: &Remote,
+    topic: &Topic,
+    kafka_starts: &[(PartitionId, i64)],
+) -> Result<Option<(PartitionId, i64)>, ApiError> {
+    if kafka_starts.is_empty() {
+        return Ok(None);
+    }
+    let configs = describe_configs(&remote.source, &[topic.name()]).await?.remove(0)?;
+    let configs: Properties = configs.into_iter().filter_map(|it| Some((it.name, it.value?))).collect();
+    let there = TopicSettings::resolve(&configs, &Properties::new());
+    let here = TopicSettings::resolve(&topic.record.configs.0, &node.settings.raw);
+    // Each side counts its own bytes and segments, so a limit of size falls at other offsets.
+    let is_cut_by_size = here.delete && (0..=there.retention_bytes).contains(&here.retention_bytes);
+    if is_cut_by_size || !(here.delete || there.delete) {
+        return Ok(None);
+    }
+    let (image, asked) = (node.view().image.clone(), [topic.name().to_owned()]);
+    let kept_from =
+        ask_all(node, &image, (&remote.source.name, &asked), Step::ReadFirstUnexpired).await?.by_partition();
+    Ok(kafka_starts
+        .iter()
+        .copied()
+        .find(|(id, start)| kept_from.get(id).is_none_or(|kept_from| kept_from < start)))
 }

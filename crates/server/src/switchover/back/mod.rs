@@ -130,7 +130,7 @@ async fn kafka_reaches(driver: &Driver, names: &[String], ends: &[TopicEnds]) ->
     loop {
         let image = driver.image();
         let topics = write_back::running_topics(&image, mirror, names)?;
-        let reached = ask_all(node, &image, (mirror, names), Step::ReadKafkaEnds).await?.ends();
+        let reached = ask_all(node, &image, (mirror, names), Step::ReadKafkaEnds).await?.by_partition();
         let behind = topics.iter().zip(ends).find_map(|(topic, ends)| {
             let mut partitions = topic.partitions.iter().zip(&ends.offsets);
             let (partition, _) =

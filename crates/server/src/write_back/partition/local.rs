@@ -13,6 +13,8 @@ use super::Shared;
 use crate::write_back::setback::Setback;
 
 const CHUNK_BYTES: usize = 1 << 20;
+/// A smaller chunk would hold far more of a spare buffer than it has taken from the pool of memory.
+const LARGE_CHUNK_BYTES: usize = CHUNK_BYTES / 2;
 const MAX_SPARE_BUFFERS: usize = 24;
 
 /// Buffers for use again. Fresh pages would cost more than filling them.
@@ -57,7 +59,10 @@ impl Chunk {
 impl Drop for Chunk {
     fn drop(&mut self) {
         self.batches.clear();
-        self.spares.for_sending.put(std::mem::take(&mut self.batches).into());
+        let buffer = Vec::from(std::mem::take(&mut self.batches));
+        if buffer.capacity() >= LARGE_CHUNK_BYTES {
+            self.spares.for_sending.put(buffer);
+        }
     }
 }
 
@@ -106,7 +111,8 @@ impl Loaded {
     /// The batches from `from` on, and where the next begin.
     fn flatten(self, from: i64, limits: Limits, spares: &Spares) -> Result<(Vec<u8>, i64), Setback> {
         let aborts = Aborts::new(self.fetched.aborted.iter().map(|it| (it.first_offset, it.producer_id)));
-        let mut flat = spares.for_sending.take();
+        let mut flat =
+            if self.stored().len() < LARGE_CHUNK_BYTES { Vec::new() } else { spares.for_sending.take() };
         flatten(self.stored(), from, aborts, limits, &mut flat).map_err(unreadable)?;
         spares.for_reading.put(self.buffer);
         Ok((flat, self.fetched.next_offset))

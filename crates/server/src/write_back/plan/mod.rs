@@ -237,13 +237,26 @@ impl Planner<'_> {
         plan: &mut Plan,
     ) -> Result<(), ApiError> {
         let count = facts.topic.partitions.len();
-        admin::create(self.remote, facts.topic.name(), count, &planned, true).await?;
+        let (name, first) = (
+            facts.topic.name(),
+            if facts.listed.exists() { "save what you need of it, delete it, and " } else { "" },
+        );
+        let with_way_out = |error: ApiError| {
+            error
+                .code
+                .because(format!("{error}. To do without that, {first}create {name} empty at Kafka yourself"))
+        };
+        admin::create(self.remote, name, count, &planned, true).await.map_err(with_way_out)?;
         if facts.listed.exists() {
             // Kafka looks no further than a name that is taken, and a refusal after the deletion would come too late.
             let free_name = format!("{:.200}-odraz-trial", facts.topic.name());
             let trial = admin::create(self.remote, &free_name, count, &planned, true).await;
             trial.or_else(|error| {
-                if error.code == ErrorCode::TOPIC_AUTHORIZATION_FAILED { Ok(()) } else { Err(error) }
+                if error.code == ErrorCode::TOPIC_AUTHORIZATION_FAILED {
+                    Ok(())
+                } else {
+                    Err(with_way_out(error))
+                }
             })?;
         }
         let configs: String = planned

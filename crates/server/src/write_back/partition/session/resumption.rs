@@ -37,10 +37,8 @@ impl Session<'_, '_> {
         if !is_known {
             self.compare(state, ending).await?;
         }
-        if self.writer.confirmed.is_none()
-            && self.position > written.from_offset
-            && self.may_have_other_holes()
-        {
+        let follows_a_leader = self.position > written.from_offset || written.producer_epoch > 0;
+        if self.writer.confirmed.is_none() && follows_a_leader && self.may_have_other_holes() {
             sleep(LATE_WRITE_PATIENCE).await;
             self.check_end().await?;
         }
@@ -68,7 +66,8 @@ impl Session<'_, '_> {
     /// Whether the leader before may have compacted what comes next in another way. A marker of one and a batch of the
     /// other do not shut each other out.
     fn may_have_other_holes(&self) -> bool {
-        let replica = &self.writer.duty.replica;
-        replica.role().partition.replicas.len() > 1 && self.position < replica.reader.cleaning_reach()
+        let (reader, role) = (&self.writer.duty.replica.reader, self.writer.duty.replica.role());
+        let active_base = reader.segments().last().map_or(0, |active| active.base_offset);
+        role.rules.settings.compact && role.partition.replicas.len() > 1 && self.position < active_base
     }
 }
